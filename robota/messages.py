@@ -1,0 +1,129 @@
+"""What a conversation is made of. These classes are also the stored form: see docs/compatibility.md."""
+
+import difflib
+import re
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_input_tokens + other.cache_read_input_tokens,
+            self.cache_creation_input_tokens + other.cache_creation_input_tokens,
+        )
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    data: str  # base64
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    input: Json
+    fault: str | None = None  # why it must not run: its arguments were cut off, or are not JSON
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """The part of every request that stays the same, byte for byte."""
+
+    system: str
+    tools: tuple[Json, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    text: str  # what the user typed; empty when robota alone has something to say
+    images: tuple[Image, ...] = ()
+    notes: tuple[str, ...] = ()  # sent ahead of the text and not shown: a mode's instructions, attached files
+    time: float = field(default_factory=time.time)
+    type: Literal["user"] = "user"
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    content: tuple[Json, ...]  # the provider's blocks as received, unknown kinds too
+    model: str
+    stop_reason: str
+    usage: Usage = Usage()
+    stop_details: Json | None = None
+    faults: dict[str, str] = field(default_factory=dict)  # by call id; such a call's input is stored as {}
+    time: float = field(default_factory=time.time)
+    type: Literal["assistant"] = "assistant"
+
+    @property
+    def text(self) -> str:
+        return "".join(block.get("text", "") for block in self.content if block.get("type") == "text")
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(
+            ToolCall(block["id"], block["name"], block["input"], self.faults.get(block["id"]))
+            for block in self.content
+            if block.get("type") == "tool_use"
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """A tool fills in the outcome; the engine adds which call it answers, and how long that took."""
+
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    diff: str = ""  # for people; the model does not get it
+    seen: dict[str, str] = field(default_factory=dict)  # real path to content hash, for files now fully known
+    call_id: str = ""
+    tool: str = ""
+    seconds: float = 0.0
+    time: float = field(default_factory=time.time)
+    type: Literal["result"] = "result"
+
+
+Message = UserMessage | Reply | ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """What a Write or an Edit is about to do."""
+
+    path: Path  # absolute, with links resolved
+    before: bytes | None  # None: the file does not exist yet
+    after: bytes
+    diff: str
+
+
+@dataclass(frozen=True, slots=True)
+class Todo:
+    content: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+def unified_diff(name: str, before: str, after: str) -> str:
+    """A diff with `---`, `+++` and `@@` lines, in which only LF ends a line."""
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
+    lines = difflib.unified_diff(old, new, name, name)
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )

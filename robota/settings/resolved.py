@@ -1,0 +1,99 @@
+"""Settings as the rest of robota sees them: merged, validated, and cut down to what is trusted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from robota.models import DEFAULT_MODEL, MODELS, ModelInfo, ThinkingLevel
+from robota.modes import MODES, Mode
+
+
+@dataclass(frozen=True, slots=True)
+class Flags:
+    """The strongest layer: what was given on the command line or to the Python API."""
+
+    model: str | None = None
+    base_url: str | None = None
+    thinking: str | None = None
+    mode: str | None = None
+    allow: tuple[str, ...] = ()  # each may hold several rules, separated by commas outside parentheses
+    deny: tuple[str, ...] = ()
+    trust: bool = False
+    add_dirs: tuple[Path, ...] = ()
+    allow_outside: bool = False
+    sandbox: bool = False
+    max_turns: int | None = None
+    max_budget_usd: float | None = None
+    context_files: bool = True
+    skills_dirs: tuple[Path, ...] = ()
+    append_system_prompt: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RuleText:
+    """A rule as it was written. Parsing it is the gate's job."""
+
+    text: str
+    source: str  # as shown to people: ".robota/settings.json", "--allowedTools"
+    root: Path | None = None  # where its paths start, if that is an enclosing project's root
+
+
+@dataclass(frozen=True, slots=True)
+class RuleTest:
+    """An example call from `permissions.tests`."""
+
+    tool: str
+    argument: str
+    verdict: str
+    mode: str | None
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Permissions:
+    allow: tuple[RuleText, ...] = ()
+    ask: tuple[RuleText, ...] = ()
+    deny: tuple[RuleText, ...] = ()
+    approved: tuple[RuleText, ...] = ()
+    additional_directories: tuple[Path, ...] = ()  # absolute
+    allow_outside: bool = False
+    tests: tuple[RuleTest, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    enabled: bool = False
+    auto_allow: bool = False
+    network: bool = False
+    exclude: tuple[str, ...] = tuple(
+        f"Bash(git {verb} *)" for verb in ("add", "commit", "fetch", "pull", "push")
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)  # from provider.apiKey
+    dotenv_api_key: str | None = field(default=None, repr=False)  # used only if the SDK finds no credentials
+    stall_seconds: float = 300  # how long a stream may bring no event before it is retried
+    max_retries: int = 8
+    retry_seconds: float = 1  # the first wait; each later one doubles
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    cwd: Path  # absolute, with links resolved
+    root: Path  # the project root
+    flags: Flags = Flags()
+    model: str = DEFAULT_MODEL
+    thinking: ThinkingLevel | None = None  # None leaves it to the model
+    mode: str = "default"  # the name of the mode to start in, never an alias
+    modes: Mapping[str, Mode] = field(default_factory=lambda: MODES)
+    models: Mapping[str, ModelInfo] = field(default_factory=lambda: MODELS)
+    connection: Connection = Connection()
+    permissions: Permissions = Permissions()
+    sandbox: Sandbox = Sandbox()
+    command_environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # less the credentials
+    credential_files: tuple[Path, ...] = ()  # files and folders that hold robota's own credentials
+    notices: tuple[str, ...] = ()  # warnings to show at start
+    untrusted: tuple[str, ...] = ()  # one line for each project setting that waits for trust

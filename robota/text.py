@@ -1,0 +1,58 @@
+"""Making outside text safe to store, send and show."""
+
+import difflib
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor movement
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # titles, links and the clipboard
+    r"|\x1b[ -/]*[0-~]"
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+_INVISIBLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+
+
+def decode(data: bytes) -> str:
+    """The text of a file that robota only reads, however it was saved, with LF line endings."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        text = str(from_bytes(data).best() or data.decode(errors="replace"))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def clean(text: str) -> str:
+    """Replace lone surrogates, which cannot be encoded."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def strip_controls(text: str) -> str:
+    """Drop whatever a terminal would obey, keeping tabs and line feeds."""
+    return _CONTROL.sub("", clean(text))
+
+
+def show_controls(text: str) -> str:
+    """Spell out control, invisible and direction-changing characters, for text that is to be approved."""
+    return "".join(
+        char.encode("unicode_escape").decode()
+        if char not in "\n\t" and unicodedata.category(char) in _INVISIBLE
+        else char
+        for char in text
+    )
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that `word` is probably a misspelling of."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

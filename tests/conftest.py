@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROBOTA, git
+
+pytest.register_assert_rewrite("tests.fake_api")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test gets its own home, and none of the credentials or settings of whoever runs it."""
+    path = tmp_path / "home"
+    path.mkdir()
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "XDG_", "GIT_", "ROBOTA_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    for name in ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "VISUAL", "EDITOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(path))
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    (path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+    return path
+
+
+@pytest.fixture
+def project(tmp_path, home, monkeypatch):
+    """An empty git repository, which is also the working directory."""
+    path = tmp_path.resolve() / "project"
+    path.mkdir()
+    git(path, "init", "-q", "-b", "main")
+    monkeypatch.chdir(path)
+    return path
+
+
+@pytest.fixture
+def api(monkeypatch):
+    """A strict fake Messages API on loopback, which robota is pointed at."""
+    from tests.fake_api import FakeApi
+
+    with FakeApi() as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def robota(project):
+    """Runs the installed command in the project."""
+
+    def run(*arguments, input="", cwd=project, timeout=90):
+        return subprocess.run(
+            [ROBOTA, *map(str, arguments)],
+            input=input,
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+
+    return run
