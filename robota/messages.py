@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 
+DONE_MARK = re.compile(r"\[DONE:(\d{1,4})\]")  # ticks a step of the checklist, and is never displayed
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -43,6 +45,12 @@ class ToolCall:
     input: Json
     fault: str | None = None  # why it must not run: its arguments were cut off, or are not JSON
 
+    @property
+    def subject(self) -> str:
+        """The command, path or pattern, under whichever name the model gave it."""
+        keys = ("command", "filePath", "file_path", "pattern")
+        return next((str(self.input[key]) for key in keys if key in self.input), "")
+
 
 @dataclass(frozen=True, slots=True)
 class Prefix:
@@ -57,8 +65,13 @@ class UserMessage:
     text: str  # what the user typed; empty when robota alone has something to say
     images: tuple[Image, ...] = ()
     notes: tuple[str, ...] = ()  # sent ahead of the text and not shown: a mode's instructions, attached files
+    steer: bool = False  # typed during a run, so it belongs to the turn of the prompt before it
     time: float = field(default_factory=time.time)
     type: Literal["user"] = "user"
+
+    @property
+    def typed(self) -> bool:
+        return bool(self.text or self.images)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +88,14 @@ class Reply:
     @property
     def text(self) -> str:
         return "".join(block.get("text", "") for block in self.content if block.get("type") == "text")
+
+    @property
+    def shown_text(self) -> str:
+        return DONE_MARK.sub("", self.text)
+
+    @property
+    def thinking(self) -> str:
+        return "\n\n".join(block["thinking"] for block in self.content if block.get("thinking"))
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -118,6 +139,19 @@ class FileChange:
 class Todo:
     content: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    text: str
+    steps: tuple[str, ...]
+    type: Literal["plan"] = "plan"
+
+    def markdown(self) -> str:
+        if all(step in self.text for step in self.steps):
+            return self.text.strip()
+        steps = "\n".join(f"{number}. {step}" for number, step in enumerate(self.steps, 1))
+        return f"{self.text.strip()}\n\nPlan:\n\n{steps}"
 
 
 def unified_diff(name: str, before: str, after: str) -> str:

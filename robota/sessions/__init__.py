@@ -1,0 +1,1 @@
+"""Sessions on disk: a small header and an append-only log each."""

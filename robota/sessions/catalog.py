@@ -1,0 +1,122 @@
+"""Finding stored sessions by their small headers."""
+
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from robota import __version__
+from robota.errors import UsageError
+from robota.messages import Usage
+from robota.paths import data_dir
+from robota.sessions.entries import FORMAT_VERSION
+from robota.sessions.log import LOG_NAME, Log
+from robota.sessions.state import State
+from robota.text import clean
+
+HEADER_NAME = "session.json"
+
+
+class Header(BaseModel):
+    """`session.json`. Everything in it but the format version can be rebuilt from the log."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, alias_generator=to_camel, populate_by_name=True)
+
+    format_version: int
+    id: str
+    name: str
+    cwd: str
+    created_at: AwareDatetime
+    updated_at: AwareDatetime
+    model: str = ""
+    mode: str = ""
+    usage: Usage = Usage()
+    cost_usd: float | None = None
+
+    @classmethod
+    def of(cls, session_id: str, state: State, updated: float) -> "Header":
+        return cls(
+            format_version=FORMAT_VERSION,
+            id=session_id,
+            name=clean(state.chosen.get("name") or state.title),
+            cwd=clean(state.cwd),
+            created_at=datetime.fromtimestamp(state.created or updated, UTC),
+            updated_at=datetime.fromtimestamp(updated, UTC),
+            model=state.last_model,
+            mode=state.chosen.get("mode", ""),
+            usage=state.usage,
+            cost_usd=state.cost,
+        )
+
+    @property
+    def directory(self) -> Path:
+        return sessions_dir() / self.id
+
+    def summary(self) -> dict[str, str]:
+        keys = {"id", "name", "cwd", "created_at", "updated_at"}
+        return self.model_dump(mode="json", by_alias=True, include=keys)
+
+    def open_log(self) -> Log:
+        if self.format_version > FORMAT_VERSION:
+            raise UsageError(
+                f"Session {self.id} is stored in format {self.format_version}, and robota {__version__} reads "
+                f"up to format {FORMAT_VERSION}. Upgrade robota to open it."
+            )
+        return Log(self.directory)
+
+
+def sessions_dir() -> Path:
+    return data_dir() / "sessions"
+
+
+def list_sessions(cwd: Path | None = None) -> list[Header]:
+    """Newest first; with `cwd`, only those of that directory."""
+    directories = sessions_dir().iterdir() if sessions_dir().is_dir() else ()
+    headers = (header for header in map(_read_header, directories) if header)
+    found = (header for header in headers if cwd is None or header.cwd == clean(str(cwd)))
+    return sorted(found, key=lambda header: header.updated_at, reverse=True)
+
+
+def newest_session(cwd: Path) -> Header:
+    if found := list_sessions(cwd):
+        return found[0]
+    raise UsageError(
+        f"There is no session to continue in {cwd}. `robota sessions list --all` shows the others."
+    )
+
+
+def find_session(reference: str) -> Header:
+    """By id, name or unique prefix of an id, whichever directory it belongs to."""
+    headers = list_sessions() if reference.strip() else []
+    found = (
+        [header for header in headers if header.id == reference]
+        or [header for header in headers if header.name == reference]
+        or [header for header in headers if header.id.startswith(reference)]
+    )
+    if not found:
+        raise UsageError(
+            f"No session has the id or name {reference!r}. `robota sessions list --all` shows them."
+        )
+    if len(found) > 1:
+        ids = ", ".join(header.id[:8] for header in found[:8])
+        raise UsageError(f"{reference!r} fits {len(found)} sessions ({ids}). Give one of their ids.")
+    return found[0]
+
+
+def _read_header(directory: Path) -> Header | None:
+    version = FORMAT_VERSION
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        data = json.loads((directory / HEADER_NAME).read_bytes())
+        version = int(data["formatVersion"])
+        return Header.model_validate(data | {"id": directory.name})
+    try:
+        updated = (directory / LOG_NAME).stat().st_mtime
+        header = Header.of(directory.name, State.of(Log(directory).read()), updated)
+    except OSError:
+        if version == FORMAT_VERSION:
+            return None
+        header = Header.of(directory.name, State(), directory.stat().st_mtime)
+    return header.model_copy(update={"format_version": version})

@@ -1,0 +1,162 @@
+"""The kinds of line in `entries.jsonl`. Stored sessions must keep opening: add fields only with defaults."""
+
+import dataclasses
+import json
+import time
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from robota.messages import Json, Plan, Prefix, Reply, Todo, ToolResult, Usage, UserMessage
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """The session began, or was resumed in another directory."""
+
+    cwd: str
+    time: float = field(default_factory=time.time)
+    type: Literal["opened"] = "opened"
+
+
+@dataclass(frozen=True, slots=True)
+class NewPrefix:
+    prefix: Prefix
+    files: dict[str, str]  # path to hash, for the instruction files in the system prompt
+    appended: str | None = None  # --append-system-prompt, so that a later prefix keeps it
+    type: Literal["prefix"] = "prefix"
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    """The user picked something that a resume brings back."""
+
+    what: Literal["mode", "model", "thinking", "name"]
+    value: str
+    type: Literal["chosen"] = "chosen"
+
+
+@dataclass(frozen=True, slots=True)
+class Judged:
+    """Written before the call runs, so a call that has no such entry never started."""
+
+    call_id: str
+    tool: str
+    input: Json
+    mode: str
+    decision: Json
+    outcome: str  # "allowed", "refused", or how the approval ended
+    type: Literal["decision"] = "decision"
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    model: str
+    usage: Usage
+    cost: float | None
+    type: Literal["usage"] = "usage"
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something for the model, which goes out with the next user message."""
+
+    text: str
+    files: dict[str, str] | None = None  # the instruction files as the model now knows them
+    type: Literal["note"] = "note"
+
+
+@dataclass(frozen=True, slots=True)
+class Checklist:
+    todos: tuple[Todo, ...]
+    type: Literal["checklist"] = "checklist"
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    summary: str
+    note: str  # what the model gets in place of the messages before entry `keep_from`
+    keep_from: int
+    time: float = field(default_factory=time.time)
+    type: Literal["compaction"] = "compaction"
+
+
+@dataclass(frozen=True, slots=True)
+class Dropped:
+    """The service rejected something, so the messages before this entry are sent without it."""
+
+    what: Literal["thinking", "image"]
+    type: Literal["dropped"] = "dropped"
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    turn: int  # the entry number of the prompt that led to it
+    checkpoints: tuple[Json, ...]
+    type: Literal["checkpoint"] = "checkpoint"
+
+
+@dataclass(frozen=True, slots=True)
+class Undone:
+    turns: tuple[int, ...]  # whose file changes were taken back
+    checkpoints: tuple[Json, ...]  # what taking them back did
+    rewind_to: int | None = None  # the conversation now ends before this entry
+    type: Literal["undo"] = "undo"
+
+
+@dataclass(frozen=True, slots=True)
+class Redone:
+    undo: int
+    checkpoints: tuple[Json, ...]
+    conversation: bool = False  # the rewind is void
+    type: Literal["redo"] = "redo"
+
+
+Entry = (
+    UserMessage
+    | Reply
+    | ToolResult
+    | Opened
+    | NewPrefix
+    | Chosen
+    | Judged
+    | Spent
+    | Note
+    | Plan
+    | Checklist
+    | Compacted
+    | Dropped
+    | Changed
+    | Undone
+    | Redone
+)
+
+# Entries refer to each other by a number that each line carries, so a damaged line shifts nothing.
+Numbered = tuple[int, Entry]
+
+
+def encode(number: int, entry: Entry) -> bytes:
+    line = {"n": number, "type": entry.type} | _fields(entry)
+    return json.dumps(line, separators=(",", ":"), default=_fields).encode() + b"\n"
+
+
+def decode(line: bytes) -> Numbered | None:
+    """None for a damaged line."""
+    try:
+        data = json.loads(line)
+        return int(data["n"]), _adapter().validate_python(data)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+
+
+def _fields(value: Any) -> Json:
+    return {spec.name: getattr(value, spec.name) for spec in dataclasses.fields(value)}
+
+
+@cache
+def _adapter() -> TypeAdapter[Entry]:
+    return TypeAdapter(Annotated[Entry, Field(discriminator="type")])

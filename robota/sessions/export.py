@@ -1,0 +1,66 @@
+"""A session as a document, and a search through many."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from robota.messages import Message, Reply, ToolCall, ToolResult, UserMessage
+from robota.sessions.catalog import Header
+from robota.sessions.entries import Compacted, encode
+from robota.sessions.session import transcript
+from robota.text import clean
+
+
+def as_json(header: Header) -> str:
+    """The header and every entry, rewound ones too."""
+    entries = [json.loads(encode(*numbered)) for numbered in header.open_log().read()]
+    return json.dumps(header.model_dump(mode="json", by_alias=True) | {"entries": entries}, indent=2) + "\n"
+
+
+def as_markdown(header: Header, items: Iterable[tuple[int, Message | Compacted]]) -> str:
+    started = f"{header.created_at:%Y-%m-%d %H:%M} UTC"
+    parts = [f"# {header.name}", f"Session `{header.id}`, begun {started}, in `{header.cwd}`."]
+    calls: dict[str, ToolCall] = {}
+    for _, item in items:
+        match item:
+            case UserMessage():
+                parts += ["## User", item.text, *("*(image)*" for _ in item.images)]
+            case Reply():
+                calls = {call.id: call for call in item.calls}
+                parts += ["## Assistant", item.shown_text] if item.shown_text.strip() else []
+            case ToolResult():
+                parts += _call_as_markdown(calls.get(item.call_id), item)
+            case Compacted():
+                parts += ["## Summary of the above", item.summary]
+    return clean("\n\n".join(part.strip("\n") for part in parts if part)) + "\n"
+
+
+def _call_as_markdown(call: ToolCall | None, result: ToolResult) -> list[str]:
+    arguments = (call.subject or json.dumps(call.input, ensure_ascii=False)) if call else ""
+    return [
+        f"### {result.tool}{' (failed)' if result.is_error else ''}",
+        _fenced(arguments),
+        _fenced(result.diff, "diff") if result.diff else _fenced(result.text),
+    ]
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def first_match(header: Header, phrase: str) -> str | None:
+    """The words around the first place where the session holds `phrase`, in any letter case."""
+    pattern = re.compile(re.escape(phrase), re.IGNORECASE)
+    for text in _texts(header):
+        if match := pattern.search(text):
+            return " ".join(text[max(0, match.start() - 40) : match.end() + 40].split())
+    return None
+
+
+def _texts(header: Header) -> Iterator[str]:
+    yield header.name
+    for _, item in transcript(header.open_log()):
+        yield item.summary if isinstance(item, Compacted) else item.text
+        if isinstance(item, Reply):
+            yield from (str(value) for call in item.calls for value in call.input.values())

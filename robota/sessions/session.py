@@ -1,0 +1,155 @@
+"""One open session: its lock, its log, and the state that the log adds up to."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from robota.atomic import write_atomically
+from robota.errors import RobotaError, UsageError
+from robota.messages import Message, Reply, ToolResult, UserMessage
+from robota.sessions.catalog import HEADER_NAME, Header, sessions_dir
+from robota.sessions.entries import Chosen, Compacted, Entry, Redone, Undone
+from robota.sessions.log import Log
+from robota.sessions.state import State, current_branch
+from robota.text import count
+
+_LOCK_NAME = "lock"
+
+
+class SessionInUseError(UsageError):
+    """Another process holds the session."""
+
+
+class Session:
+    """A new session reaches the disk with its first message, so starting and quitting leaves nothing."""
+
+    def __init__(self, session_id: str | None = None) -> None:
+        self.id = session_id or str(uuid.uuid4())
+        self.directory = sessions_dir() / self.id
+        self.state = State()
+        self.warn: Callable[[str], None] = lambda text: None
+        self.notices: list[str] = []  # from opening it
+        self._log = Log(self.directory)
+        self._lock = _lock_of(self.directory)
+        self.stored = False
+        self._failing = False
+
+    @classmethod
+    def resume(cls, header: Header, *, fork: bool = False) -> "Session":
+        header.open_log()
+        session = cls(None if fork else header.id)
+        try:
+            if fork:
+                _copy(header.directory, session.directory)
+            _acquire(session._lock, header.id)
+            session._load()
+        except OSError as error:
+            raise RobotaError(f"Session {header.id} cannot be opened: {error}") from error
+        if fork:
+            if name := session.state.chosen.get("name"):
+                session.add(Chosen("name", f"{name} (fork)"))
+            session.save()
+        return session
+
+    def _load(self) -> None:
+        self.state = State.of(self._log.read())
+        self._log.end_torn_line()
+        self.stored = True
+        if self._log.damaged:
+            lines = count(self._log.damaged, "damaged line")
+            self.notices.append(f"Skipped {lines} in {self._log.path}. The rest of the session is intact.")
+
+    @property
+    def header(self) -> Header:
+        return Header.of(self.id, self.state, time.time())
+
+    def add(self, entry: Entry, *, sync: bool = False) -> None:
+        """Written at once, which outlasts a kill. `sync` also outlasts a power cut, and costs milliseconds."""
+        self.state.apply(self._log.add(entry), entry)
+        typed = isinstance(entry, UserMessage) and entry.typed
+        self.stored |= typed
+        self._write(sync=sync, header=typed)
+        if isinstance(entry, Undone | Redone):
+            self.state = State.of(self._log.read())
+
+    def save(self) -> None:
+        self._write(sync=True, header=True)
+
+    def _write(self, *, sync: bool, header: bool) -> None:
+        if not self.stored:
+            return
+        try:
+            if not self._lock.is_locked:
+                sessions_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.directory.mkdir(mode=0o700, exist_ok=True)
+                self._lock.acquire()
+            self._log.flush(sync=sync)
+            if header or self._failing:
+                data = self.header.model_dump_json(by_alias=True, indent=2).encode()
+                write_atomically(self.directory / HEADER_NAME, data, mode=0o600, sync=False)
+        except OSError as error:
+            if not self._failing:
+                self.warn(
+                    f"The session cannot be saved in {self.directory} ({error.strerror or error}). "
+                    "It goes on in memory, and is written as soon as that works again."
+                )
+            self._failing = True
+        else:
+            if self._failing:
+                self.warn("The session is being saved again, with nothing missing.")
+            self._failing = False
+
+    def transcript(self) -> list[tuple[int, Message | Compacted]]:
+        return transcript(self._log)
+
+    def close(self) -> None:
+        self._write(sync=True, header=False)
+        self._log.close()
+        self._lock.release()
+        self.stored = False
+
+
+def transcript(log: Log) -> list[tuple[int, Message | Compacted]]:
+    """What people see of a session, by entry number: compacted turns too, rewound ones not."""
+    return [
+        (number, entry)
+        for number, entry in current_branch(log.read())
+        if isinstance(entry, Reply | ToolResult | Compacted)
+        or (isinstance(entry, UserMessage) and entry.typed)
+    ]
+
+
+def delete_session(header: Header) -> None:
+    lock = _lock_of(header.directory)
+    _acquire(lock, header.id, "Quit that one first.")
+    try:
+        shutil.rmtree(header.directory)
+    finally:
+        lock.release()
+
+
+def _lock_of(directory: Path) -> FileLock:
+    return FileLock(directory / _LOCK_NAME, timeout=0, mode=0o600, thread_local=False)
+
+
+def _acquire(lock: FileLock, session_id: str, advice: str = "") -> None:
+    try:
+        lock.acquire()
+    except Timeout:
+        advice = advice or f"To work on a copy: robota -r {session_id[:8]} --fork"
+        raise SessionInUseError(f"Session {session_id[:8]} is open in another robota. {advice}") from None
+
+
+def _copy(source: Path, target: Path) -> None:
+    def left_behind(directory: str, names: list[str]) -> list[str]:
+        return [_LOCK_NAME, HEADER_NAME] if Path(directory) == source else []
+
+    try:
+        shutil.copytree(source, target, symlinks=True, ignore=left_behind)
+    except OSError:
+        shutil.rmtree(target, ignore_errors=True)
+        raise

@@ -1,0 +1,228 @@
+"""What a session's entries add up to. The same code follows a live session and restores a stored one."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from robota.messages import Json, Message, Plan, Reply, Todo, ToolCall, ToolResult, Usage, UserMessage
+from robota.sessions.entries import (
+    Changed,
+    Checklist,
+    Chosen,
+    Compacted,
+    Dropped,
+    Entry,
+    Judged,
+    NewPrefix,
+    Note,
+    Numbered,
+    Opened,
+    Redone,
+    Spent,
+    Undone,
+)
+
+BYTES_PER_TOKEN = 3  # on the low side, so that an estimate errs towards compacting early
+_IMAGE_TOKENS = 2000
+_CONVERSATION = (UserMessage, Reply, ToolResult, Compacted, Plan, Checklist, Note)
+
+
+@dataclass(slots=True)
+class Conversation:
+    """The messages that the next request carries. Whatever is added, they stay acceptable to the service."""
+
+    messages: list[Message] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    open_calls: dict[str, ToolCall] = field(default_factory=dict)
+    tokens: int = 0  # the service's last count, plus an estimate for what came after it
+    prefix_tokens: int = 0
+
+    def add(self, number: int, message: Message) -> None:
+        # The repairs here are needed only where a line of the log was damaged.
+        if isinstance(message, ToolResult):
+            if self.open_calls.pop(message.call_id, None) is None:
+                return
+        else:
+            for call in list(self.open_calls.values()):
+                self.add(
+                    number - 1, ToolResult("The result was lost.", True, call_id=call.id, tool=call.name)
+                )
+        if isinstance(message, Reply) and not self.messages:
+            self.add(number - 1, UserMessage("", notes=("The first message was lost.",)))
+        self.messages.append(message)
+        self.numbers.append(number)
+        self.tokens += estimate_tokens(message)
+        if isinstance(message, Reply):
+            self.open_calls = {call.id: call for call in message.calls}
+            if message.usage.prompt_tokens:
+                self.tokens = message.usage.prompt_tokens + message.usage.output_tokens
+
+    def cut(self, entry: Compacted) -> None:
+        kept = [pair for pair in zip(self.numbers, self.messages, strict=True) if pair[0] >= entry.keep_from]
+        self.numbers = [0, *(number for number, _ in kept)]
+        self.messages = [UserMessage("", notes=(entry.note,)), *(message for _, message in kept)]
+        self.drop_thinking()
+
+    def drop_thinking(self) -> None:
+        self._keep(_without_thinking(message) for message in self.messages)
+
+    def drop_images(self) -> None:
+        self._keep(_without_images(message) for message in self.messages)
+
+    def _keep(self, messages: Iterable[Message]) -> None:
+        self.messages = list(messages)
+        self.tokens = self.prefix_tokens + sum(map(estimate_tokens, self.messages))
+
+
+@dataclass(slots=True)
+class FileHistory:
+    """The checkpoints of a session, and which of them undo and redo can reach."""
+
+    everything: list[Json] = field(default_factory=list)
+    by_turn: dict[int, list[Json]] = field(default_factory=dict)
+    undone: list[tuple[int, Undone]] = field(default_factory=list)  # not yet redone, oldest first
+
+    def add(self, number: int, entry: Changed | Undone | Redone) -> None:
+        self.everything += entry.checkpoints
+        match entry:
+            case Changed():
+                self.by_turn.setdefault(entry.turn, []).extend(entry.checkpoints)
+            case Undone():
+                self.undone.append((number, entry))
+            case Redone():
+                self.undone = [pair for pair in self.undone if pair[0] != entry.undo]
+
+    @property
+    def turns_in_effect(self) -> list[int]:
+        undone = {turn for _, entry in self.undone for turn in entry.turns}
+        return [turn for turn in self.by_turn if turn not in undone]
+
+
+@dataclass(slots=True)
+class State:
+    conversation: Conversation = field(default_factory=Conversation)
+    history: FileHistory = field(default_factory=FileHistory)
+    cwd: str = ""
+    created: float = 0
+    title: str = ""  # the start of the first prompt
+    chosen: dict[str, str] = field(default_factory=dict)
+    prefix: NewPrefix | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    announce: bool = True  # the model has yet to hear the mode, the plan and the checklist
+    plan: Plan | None = None
+    todos: tuple[Todo, ...] = ()
+    turn: int = 0  # the entry number of the newest prompt
+    request: list[str] = field(default_factory=list)  # that prompt and its steers
+    started_calls: set[str] = field(default_factory=set)
+    seen: dict[str, str] = field(default_factory=dict)
+    last_model: str = ""
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = 0.0  # None once a request's price was unknown
+
+    @classmethod
+    def of(cls, entries: Iterable[Numbered]) -> "State":
+        state = cls()
+        for number, entry in current_branch(entries):
+            state.apply(number, entry)
+        return state
+
+    def apply(self, number: int, entry: Entry) -> None:
+        match entry:
+            case UserMessage() | Reply() | ToolResult():
+                self._add_message(number, entry)
+            case NewPrefix() | Compacted() | Dropped():
+                self._reshape(entry)
+            case Changed() | Undone() | Redone():
+                self.history.add(number, entry)
+                self.announce |= isinstance(entry, Undone) and entry.rewind_to is not None
+            case Spent():
+                self.last_model = entry.model
+                self.usage += entry.usage
+                self.cost = None if self.cost is None or entry.cost is None else self.cost + entry.cost
+            case _:
+                self._remember(entry)
+
+    def _add_message(self, number: int, message: Message) -> None:
+        self.conversation.add(number, message)
+        if isinstance(message, ToolResult):
+            self.started_calls.discard(message.call_id)
+            self.seen.update(message.seen)
+        elif isinstance(message, UserMessage):
+            self.notes, self.announce = [], False
+            if message.typed and not message.steer:
+                self.turn, self.request = number, []
+                self.title = self.title or " ".join(message.text.split())[:60]
+            if message.text:
+                self.request.append(message.text)
+
+    def _reshape(self, entry: NewPrefix | Compacted | Dropped) -> None:
+        match entry:
+            case NewPrefix(prefix):
+                self.prefix, self.files = entry, entry.files
+                size = len(prefix.system.encode(errors="replace")) + len(json.dumps(prefix.tools))
+                self.conversation.prefix_tokens = size // BYTES_PER_TOKEN
+                self.conversation.drop_thinking()
+            case Compacted():
+                self.conversation.cut(entry)
+                self.announce = True
+            case Dropped("thinking"):
+                self.conversation.drop_thinking()
+            case Dropped("image"):
+                # Thinking is signed against the images too.
+                self.conversation.drop_images()
+                self.conversation.drop_thinking()
+
+    def _remember(self, entry: Opened | Chosen | Judged | Note | Plan | Checklist) -> None:
+        match entry:
+            case Opened():
+                self.cwd, self.created = entry.cwd, self.created or entry.time
+            case Chosen():
+                self.chosen[entry.what] = entry.value
+                self.announce |= entry.what == "mode"
+            case Judged(outcome="allowed" | "approved"):
+                self.started_calls.add(entry.call_id)
+            case Note():
+                self.notes.append(entry.text)
+                self.files = self.files if entry.files is None else entry.files
+            case Plan():
+                self.plan, self.todos = entry, tuple(map(Todo, entry.steps))
+            case Checklist():
+                self.todos = entry.todos
+
+
+def current_branch(entries: Iterable[Numbered]) -> list[Numbered]:
+    """The entries, less the conversation that was rewound. What was spent, chosen or changed stays."""
+    entries = list(entries)
+    void = {entry.undo for _, entry in entries if isinstance(entry, Redone) and entry.conversation}
+    rewound = [
+        range(entry.rewind_to, number)
+        for number, entry in entries
+        if isinstance(entry, Undone) and entry.rewind_to is not None and number not in void
+    ]
+    return [
+        (number, entry)
+        for number, entry in entries
+        if not (isinstance(entry, _CONVERSATION) and any(number in span for span in rewound))
+    ]
+
+
+def estimate_tokens(message: Message) -> int:
+    if isinstance(message, Reply):
+        return len(json.dumps(message.content)) // BYTES_PER_TOKEN
+    texts = (message.text, *message.notes) if isinstance(message, UserMessage) else (message.text,)
+    size = sum(len(text.encode(errors="replace")) for text in texts)
+    return 20 + size // BYTES_PER_TOKEN + _IMAGE_TOKENS * len(message.images)
+
+
+def _without_thinking(message: Message) -> Message:
+    if not isinstance(message, Reply):
+        return message
+    kept = (block for block in message.content if block.get("type") not in ("thinking", "redacted_thinking"))
+    return replace(message, content=tuple(kept))
+
+
+def _without_images(message: Message) -> Message:
+    if isinstance(message, Reply) or not message.images:
+        return message
+    return replace(message, images=(), text=f"{message.text}\n[An image was here. The service rejected it.]")
