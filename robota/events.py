@@ -30,6 +30,7 @@ class Answer:
         return cls("no", words[1].strip() if has_reason else "")
 
 
+RunStatus = Literal["done", "aborted", "failed", "max_turns", "max_budget"]
 ApprovalOutcome = Literal["approved", "denied", "timed_out", "cancelled", "unattended"]
 
 
@@ -49,7 +50,7 @@ class RunStarted:
 class RunEnded:
     """Always the last event of a run."""
 
-    status: Literal["done", "aborted", "failed", "max_turns", "max_budget"]
+    status: RunStatus
     answer: str = ""  # the text of the last reply
     error: str = ""  # why it did not finish, unless it was aborted
     turns: int = 0

@@ -1,0 +1,1 @@
+"""Commands and queues, the loop, approvals and compaction."""

@@ -48,7 +48,7 @@ class Header(BaseModel):
             model=state.last_model,
             mode=state.chosen.get("mode", ""),
             usage=state.usage,
-            cost_usd=state.cost,
+            cost_usd=None if state.unpriced else state.cost,
         )
 
     @property
@@ -62,7 +62,7 @@ class Header(BaseModel):
     def open_log(self) -> Log:
         if self.format_version > FORMAT_VERSION:
             raise UsageError(
-                f"Session {self.id} is stored in format {self.format_version}, and robota {__version__} reads "
+                f"Session {self.id} is in format {self.format_version}, and robota {__version__} reads "
                 f"up to format {FORMAT_VERSION}. Upgrade robota to open it."
             )
         return Log(self.directory)

@@ -68,7 +68,7 @@ class Session:
         return Header.of(self.id, self.state, time.time())
 
     def add(self, entry: Entry, *, sync: bool = False) -> None:
-        """Written at once, which outlasts a kill. `sync` also outlasts a power cut, and costs milliseconds."""
+        """Written at once, which outlasts a kill. `sync` outlasts a power cut too, at some cost."""
         self.state.apply(self._log.add(entry), entry)
         typed = isinstance(entry, UserMessage) and entry.typed
         self.stored |= typed

@@ -118,7 +118,8 @@ class State:
     seen: dict[str, str] = field(default_factory=dict)
     last_model: str = ""
     usage: Usage = field(default_factory=Usage)
-    cost: float | None = 0.0  # None once a request's price was unknown
+    cost: float = 0
+    unpriced: bool = False  # `cost` leaves out a request whose price was unknown
 
     @classmethod
     def of(cls, entries: Iterable[Numbered]) -> "State":
@@ -139,7 +140,8 @@ class State:
             case Spent():
                 self.last_model = entry.model
                 self.usage += entry.usage
-                self.cost = None if self.cost is None or entry.cost is None else self.cost + entry.cost
+                self.cost += entry.cost or 0
+                self.unpriced |= entry.cost is None
             case _:
                 self._remember(entry)
 

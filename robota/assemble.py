@@ -1,0 +1,40 @@
+"""The one place that builds an Engine from settings."""
+
+from collections.abc import Callable
+
+from robota.engine.agent import Agent
+from robota.engine.core import Engine
+from robota.errors import RobotaError, UsageError
+from robota.provider.base import Provider
+from robota.provider.client import AnthropicProvider, check_credentials
+from robota.sessions.catalog import find_session, newest_session
+from robota.sessions.session import Session
+from robota.settings.resolved import Connection, Settings
+
+
+def connect(connection: Connection) -> Provider:
+    check_credentials(connection)
+    return AnthropicProvider(connection)
+
+
+def assemble(
+    settings: Settings,
+    *,
+    resume: str | None = None,
+    newest: bool = False,
+    fork: bool = False,
+    connect: Callable[[Connection], Provider] = connect,
+) -> Engine:
+    """Raises RobotaError before anything is asked of the user or sent to the model."""
+    if newest and resume is not None:
+        raise UsageError("Give either --continue or --resume, not both.")
+    if fork and not newest and resume is None:
+        raise UsageError("--fork copies a stored session: name one with --continue or --resume.")
+    header = newest_session(settings.cwd) if newest else None if resume is None else find_session(resume)
+    agent = Agent(settings, connect(settings.connection))
+    session = Session.resume(header, fork=fork) if header else Session()
+    try:
+        return Engine(agent, session, connect)
+    except RobotaError:
+        session.close()
+        raise

@@ -1,0 +1,176 @@
+"""The agent loop: stream a reply, run its calls, look at the queue."""
+
+import asyncio
+import itertools
+import time
+from dataclasses import replace
+
+from robota.engine import compaction
+from robota.engine.agent import Agent
+from robota.engine.calls import Attempt, only_reads
+from robota.engine.checklist import find_plan, tick
+from robota.engine.mentions import deliver_with_mentions
+from robota.engine.notes import deliver
+from robota.engine.repeats import STOP_AT, WARN_AT, Repeats
+from robota.engine.requests import stream_reply, with_retries
+from robota.errors import RobotaError
+from robota.events import ChecklistChanged, QueueChanged, Queued, ToolEnded
+from robota.messages import Reply, ToolCall, ToolResult
+from robota.provider.base import ProviderError
+from robota.sessions.entries import Checklist, Dropped, Note
+
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "server_timeout", "compaction")
+_MOST_CONTINUATIONS = 3
+_SKIPPED = ToolResult("Skipped: the user sent a new message first. Read it before you go on.", is_error=True)
+
+
+class TurnLimitError(RobotaError):
+    pass
+
+
+class BudgetError(RobotaError):
+    pass
+
+
+class Loop:
+    """One run: from a prompt until the agent would stop and nothing is queued."""
+
+    def __init__(self, agent: Agent, queue: list[Queued]) -> None:
+        self.agent, self.queue = agent, queue
+        self.turns = 0
+        self.answer = ""
+        self.denials: list[ToolCall] = []
+        self._repeats = Repeats()
+        self._unfinished = 0  # replies in a row that were cut off, paused or empty
+
+    async def run(self) -> None:
+        while self.queue:
+            self._unfinished = 0
+            await self._deliver(self._steers() or self.queue[:1])
+            while await self._step() or self._steers():
+                await self._deliver(self._steers())
+
+    async def _step(self) -> bool:
+        """One request and its calls. True if the model has more to do."""
+        self._check_limits()
+        reply = await self._next_reply()
+        self.turns += 1
+        self.answer = (self.answer if self._unfinished else "") + reply.shown_text
+        self._update_checklist(reply)
+        if not reply.calls:
+            return await self._continues(reply)
+        self._unfinished = 0
+        await self._run_calls(reply.calls)
+        return True
+
+    async def _run_calls(self, calls: tuple[ToolCall, ...]) -> None:
+        """Neighbouring reads run together, anything else alone. Whatever happens, each call gets a result."""
+        waiting = [Attempt(self.agent, call) for call in calls]
+        repeats = 0
+        try:
+            while waiting:
+                batch = list(itertools.takewhile(lambda it: only_reads(it.call), waiting)) or waiting[:1]
+                if self._steers():
+                    for attempt in batch:
+                        attempt.result = _SKIPPED
+                else:
+                    await asyncio.gather(*(attempt.run() for attempt in batch))
+                repeats = max(repeats, *(self._finish(waiting.pop(0)) for _ in batch))
+        finally:
+            for attempt in waiting:
+                self._finish(attempt)
+        if repeats >= STOP_AT and not self._steers():
+            raise RobotaError(f"Stopped: the model made the same call {repeats} times, with the same result.")
+        if repeats >= WARN_AT:
+            self.agent.session.add(
+                Note("You keep making a call whose result does not change. Try another way.")
+            )
+
+    async def _next_reply(self) -> Reply:
+        """Make room first if need be, and mend what the service rejects, each kind once."""
+        agent = self.agent
+        if compaction.is_full(agent):
+            await compaction.compact(agent)
+        mended: list[str] = []
+        while True:
+            await self._deliver(self._steers())
+            deliver(agent, Queued(""))
+            try:
+                return await with_retries(agent, lambda: stream_reply(agent))
+            except ProviderError as error:
+                await self._mend(error, mended.count(error.kind))
+                mended.append(error.kind)
+
+    async def _mend(self, error: ProviderError, tries: int) -> None:
+        agent = self.agent
+        if error.kind == "overflow":
+            if error.limit:
+                agent.known_windows[agent.model] = error.limit
+            if tries > 1 or not await compaction.compact(agent, keep_recent=tries == 0):
+                raise RobotaError(
+                    f"{error} Compacting does not help: shorten the request or the instruction files, "
+                    "or use a larger context window."
+                )
+        elif (error.kind == "thinking" or error.kind == "image") and not tries:
+            agent.session.add(Dropped(error.kind))
+            what = "earlier thinking" if error.kind == "thinking" else "an image"
+            agent.notice(f"The service rejected {what}, so the session goes on without it.")
+        else:
+            raise error
+
+    async def _continues(self, reply: Reply) -> bool:
+        """Whether a reply without calls stopped short of its end."""
+        cut_off, paused = reply.stop_reason in _CUT_OFF, reply.stop_reason == "pause_turn"
+        if not cut_off and not paused and (self.answer.strip() or reply.text.strip() or self._unfinished):
+            self._unfinished = 0
+            return False
+        self._unfinished += 1
+        if self._unfinished > _MOST_CONTINUATIONS and not paused:
+            raise RobotaError("The reply keeps being cut off. Ask for less at a time.")
+        if reply.stop_reason == "model_context_window_exceeded":
+            await compaction.compact(self.agent)
+        if not paused:
+            cause = (
+                "Your reply was cut off. Go on exactly where it ends." if cut_off else "Your reply was empty."
+            )
+            self.agent.session.add(Note(cause))
+        return True
+
+    def _steers(self) -> list[Queued]:
+        return [item for item in self.queue if item.steer]
+
+    async def _deliver(self, items: list[Queued]) -> None:
+        for item in items:
+            if item in self.queue:  # unless it was taken back meanwhile
+                self.queue.remove(item)
+                self.agent.emit(QueueChanged(tuple(self.queue)))
+                self._repeats = Repeats()
+                await deliver_with_mentions(self.agent, item)
+
+    def _finish(self, attempt: Attempt) -> int:
+        call = attempt.call
+        result = replace(attempt.result, call_id=call.id, tool=call.name, time=time.time())
+        self.agent.session.add(result)
+        if attempt.denied:
+            self.denials.append(call)
+        self.agent.emit(ToolEnded(call, result))
+        return self._repeats.count(call, result)
+
+    def _check_limits(self) -> None:
+        flags, cost = self.agent.settings.flags, self.agent.state.cost
+        if flags.max_turns is not None and self.turns >= flags.max_turns:
+            raise TurnLimitError(f"Stopped at --max-turns {flags.max_turns}. Send another prompt to go on.")
+        if flags.max_budget_usd is not None and cost >= flags.max_budget_usd:
+            raise BudgetError(
+                f"Stopped: the session has cost ${cost:.4f}, and --max-budget-usd is {flags.max_budget_usd:g}. "
+                "Resume it with a higher limit to go on."
+            )
+
+    def _update_checklist(self, reply: Reply) -> None:
+        agent, before = self.agent, self.agent.state.todos
+        if agent.mode.name == "plan" and not reply.calls and (plan := find_plan(self.answer)):
+            agent.session.add(plan)
+        elif (todos := tick(before, reply.text)) != before:
+            agent.session.add(Checklist(todos))
+        if agent.state.todos != before:
+            agent.emit(ChecklistChanged(agent.state.todos))

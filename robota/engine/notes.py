@@ -1,0 +1,41 @@
+"""What robota itself tells the model. It is appended to a user message, so the prefix never changes."""
+
+from collections.abc import Sequence
+
+from robota.engine.agent import Agent
+from robota.engine.checklist import describe
+from robota.events import MessageDelivered, Queued
+from robota.messages import UserMessage
+
+_POLICIES = {
+    "plan": "It is read-only: edits are refused, and so are commands that no rule allows.",
+    "default": "The user is asked before edits and commands that no rule allows.",
+    "acceptEdits": "Edits in the workspace run at once; the user is asked before other commands.",
+    "bypassPermissions": "Tools run without approval, unless a rule says otherwise.",
+}
+
+
+def wrap(note: str) -> str:
+    return f"<robota>\n{note}\n</robota>"
+
+
+def deliver(agent: Agent, item: Queued, attachments: Sequence[str] = ()) -> None:
+    """Add a user message, with whatever is waiting to be told. Nothing to say adds nothing."""
+    notes = [*agent.state.notes, *(_announcement(agent) if agent.state.announce else ())]
+    message = UserMessage(item.text, item.images, (*map(wrap, notes), *attachments), item.steer)
+    if message.typed or message.notes:
+        agent.session.add(message)
+    if message.typed:
+        agent.emit(MessageDelivered(message))
+
+
+def _announcement(agent: Agent) -> list[str]:
+    mode, state = agent.mode, agent.state
+    notes = [f"Mode: {mode.name}. {_POLICIES[mode.policy]}\n{mode.instructions}".strip()]
+    unfinished = any(todo.status != "completed" for todo in state.todos)
+    if state.plan and unfinished:
+        notes.append(f"The plan:\n\n{state.plan.text}")
+    if state.todos:
+        hint = "" if mode.read_only or not unfinished else "\nWrite [DONE:n] when step n is finished."
+        notes.append(f"The checklist:\n{describe(state.todos)}{hint}")
+    return notes

@@ -1,0 +1,58 @@
+"""What the user can do with a plan: keep it, edit it, export it and have it carried out."""
+
+from pathlib import Path
+
+from robota.atomic import write_atomically
+from robota.engine.agent import Agent
+from robota.engine.checklist import find_plan, numbered_steps
+from robota.errors import RobotaError, UsageError
+from robota.events import ChecklistChanged
+from robota.messages import Plan, Reply
+from robota.text import clean
+
+
+def current(agent: Agent) -> Plan:
+    if agent.state.plan is None:
+        raise UsageError("There is no plan yet. Switch with /plan, then describe the task.")
+    return agent.state.plan
+
+
+def save(agent: Agent, text: str | None = None) -> Plan:
+    """Store `text` as the plan. Without it, keep the present plan, or adopt the steps of the last reply."""
+    plan = agent.state.plan
+    if text is not None or plan is None:
+        replies = [item.shown_text for item in agent.state.conversation.messages if isinstance(item, Reply)]
+        text = "".join(replies[-1:]) if text is None else text
+        plan = find_plan(text) or Plan(text, numbered_steps(text))
+        if not plan.steps:
+            raise UsageError("There is no plan to save: a plan needs numbered steps.")
+        agent.session.add(plan)
+        agent.emit(ChecklistChanged(agent.state.todos))
+    agent.session.save()
+    return plan
+
+
+def kickoff(agent: Agent) -> str:
+    """The prompt that starts the work."""
+    current(agent)
+    todos = enumerate(agent.state.todos, 1)
+    remaining = [f"{number}. {todo.content}" for number, todo in todos if todo.status != "completed"]
+    if not remaining:
+        raise UsageError("Every step of the plan is done.")
+    return "\n".join(["Carry out the plan. These steps remain:", *remaining])
+
+
+class ExistsError(UsageError):
+    """The front end may ask, and try again with `overwrite`."""
+
+
+def export_text(path: Path, text: str, *, overwrite: bool) -> Path:
+    if path.is_dir():
+        raise UsageError(f"{path} is a directory. Give the name of a file.")
+    if not overwrite and (path.exists() or path.is_symlink()):
+        raise ExistsError(f"{path} exists already.")
+    try:
+        write_atomically(path, clean(text).encode())
+    except OSError as error:
+        raise RobotaError(f"Cannot write {path}: {error.strerror}.") from error
+    return path

@@ -1,0 +1,29 @@
+"""Noticing a model that goes round in circles."""
+
+import json
+from collections import Counter
+
+from robota.messages import ToolCall, ToolResult
+
+WARN_AT = 3
+STOP_AT = 5
+_REMEMBERED = 500
+
+
+class Repeats:
+    """Anything new resets the counts, so a test that keeps failing between different edits is no circle."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, None] = {}  # a set that keeps its order
+        self._since_news: Counter[int] = Counter()
+
+    def count(self, call: ToolCall, result: ToolResult) -> int:
+        """How often this call has had this result since anything new happened."""
+        key = hash((call.name, json.dumps(call.input, sort_keys=True), result.text, result.images))
+        if key not in self._known:
+            self._known[key] = None
+            self._since_news.clear()
+            if len(self._known) > _REMEMBERED:
+                del self._known[next(iter(self._known))]
+        self._since_news[key] += 1
+        return self._since_news[key]

@@ -1,0 +1,106 @@
+"""One request to the model: streamed, paid for, and retried in plain view."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+
+from robota.engine.agent import Agent
+from robota.engine.checklist import MarkFilter
+from robota.errors import RobotaError
+from robota.events import Delta, ReplyDiscarded, ReplyEnded, ReplyStarted, RetryEnded, RetryStarted
+from robota.messages import Reply, Usage
+from robota.models import ModelInfo
+from robota.provider.base import ProviderError, Request
+from robota.sessions.entries import Spent
+
+LONGEST_WAIT_SECONDS = 60
+
+
+async def with_retries(agent: Agent, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+    connection = agent.settings.connection
+    retries, success = 0, False
+    try:
+        while True:
+            try:
+                reply = await attempt()
+                success = True
+                return reply
+            except ProviderError as error:
+                if error.kind != "transient":
+                    raise
+                if retries == connection.max_retries:
+                    raise RobotaError(
+                        f"{error} Gave up after {retries + 1} attempts; try again later."
+                    ) from error
+                retries += 1
+                backoff = connection.retry_seconds * 2 ** min(retries - 1, 16) * random.uniform(1, 1.25)
+                seconds = min(max(backoff, error.retry_after or 0), LONGEST_WAIT_SECONDS)
+                agent.emit(RetryStarted(retries, connection.max_retries, seconds, str(error)))
+            await asyncio.sleep(seconds)
+    finally:
+        if retries:
+            agent.emit(RetryEnded(success))
+
+
+async def send(agent: Agent, request: Request, on_delta: Callable[[str, str], None]) -> Reply:
+    """One attempt. A broken stream costs money too."""
+    try:
+        reply = await agent.provider.stream(request, on_delta)
+    except ProviderError as error:
+        if error.usage != Usage():
+            agent.session.add(Spent(request.model, error.usage, cost_of(error.usage, request.info)))
+        raise
+    agent.session.add(Spent(request.model, reply.usage, cost_of(reply.usage, request.info)))
+    return reply
+
+
+def cost_of(usage: Usage, info: ModelInfo) -> float | None:
+    if info.price is None:
+        return None
+    cached = (usage.cache_read_input_tokens, usage.cache_creation_input_tokens)
+    return info.price.of(usage.input_tokens, usage.output_tokens, *cached)
+
+
+async def stream_reply(agent: Agent) -> Reply:
+    """One attempt at the conversation's next reply, which is stored if it can be used."""
+    assert agent.state.prefix
+    messages = tuple(agent.state.conversation.messages)
+    request = Request(agent.state.prefix.prefix, messages, agent.model, agent.info, agent.thinking)
+    marks, said = MarkFilter(), list[str]()
+
+    def on_delta(kind: str, text: str) -> None:
+        if kind == "text":
+            said.append(text)
+            text = marks.feed(text)
+        if text:
+            agent.emit(Delta(kind, text))
+
+    agent.emit(ReplyStarted())
+    reply = None
+    try:
+        reply = _usable(await send(agent, request, on_delta))
+        return reply
+    except asyncio.CancelledError:
+        # The user has read this much, and may refer to it.
+        if text := "".join(said).strip():
+            reply = Reply(({"type": "text", "text": text},), request.model, "aborted")
+        raise
+    finally:
+        if reply:
+            if marks.held:
+                agent.emit(Delta("text", marks.held))
+            agent.session.add(reply)
+        agent.emit(ReplyEnded(reply) if reply else ReplyDiscarded())
+
+
+def _usable(reply: Reply) -> Reply:
+    if reply.stop_reason == "refusal":
+        details = reply.stop_details or {}
+        cause = details.get("explanation") or details.get("category")
+        raise RobotaError(
+            f"The model declined this request{f' ({cause})' if cause else ''}. "
+            "Reword it, take it back with /rewind, or try another model."
+        )
+    if reply.stop_reason == "schema_enforcement_failed":
+        raise RobotaError("The model's reply did not fit the tools' schemas and was discarded. Try again.")
+    return reply
