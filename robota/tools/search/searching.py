@@ -1,0 +1,198 @@
+"""The steps of a search: list names in parallel, put them in order, judge them, then read the first few."""
+
+import asyncio
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from robota.errors import ToolError
+from robota.messages import ToolResult
+from robota.text import strip_controls
+from robota.tools.base import MAX_RESULT_BYTES
+from robota.tools.encoding import shown
+from robota.tools.search import children
+from robota.tools.search.report import Report
+from robota.tools.search.scan import Query, is_binary
+from robota.tools.search.scope import find_program
+from robota.tools.search.worker import BAD_PATTERN
+
+TIMEOUT_SECONDS = 30.0
+MAX_LINE = 500
+_MAX_LISTING_BYTES = 32_000_000
+_RIPGREP_BATCH = 200  # names on one command line
+_PYTHON_BATCH = 4_000
+_JUDGED_AT_ONCE = 500
+_ROW = re.compile(rb"\./([^\0]*)\0(\d+)([:-]?)([^\n]*)\n")
+
+
+class _RefusedError(ToolError):
+    """The child gave up, most often over the pattern."""
+
+
+class Search:
+    def __init__(self, report: Report) -> None:
+        self.report, self.scope = report, report.scope
+        self.ripgrep = find_program("rg", self.scope.workspace)
+        self.deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
+
+    async def glob(self, named: str | None) -> ToolResult:
+        """`named` is a file that the pattern spells out, and so is listed even if it is ignored."""
+        try:
+            names = await self._names(None)
+        except _RefusedError:
+            self.ripgrep = None
+            names = await self._names(None)
+        if named and named not in names:
+            names = sorted([*names, named])
+        selected = self.scope.filter.select(names)
+        while not self.report.full and await asyncio.to_thread(self._add_names, selected):
+            pass
+        survey = None if self.report.results else await asyncio.to_thread(self.scope.survey, judging=False)
+        return self.report.result("No files match.", survey)
+
+    def _add_names(self, names: Iterator[str]) -> bool:
+        batch = list(islice(names, _JUDGED_AT_ONCE))
+        for name in batch:
+            if not self.scope.allows(name):
+                self.report.withheld = True
+            elif not self.report.add(self.scope.label(name)):
+                break
+        return bool(batch)
+
+    async def grep(self, query: Query, *, numbered: bool) -> ToolResult:
+        # Only the survey, which opens no file, may say that something was withheld. If a match could, the
+        # note would spell out a denied file one guess at a time.
+        surveying = asyncio.ensure_future(asyncio.to_thread(self.scope.survey, judging=True))
+        if query.multiline:  # in Python, so that \n also matches CRLF
+            self.ripgrep = None
+        try:
+            await self._grep(query, numbered)
+        except _RefusedError:
+            if not self.ripgrep or self.report.results:
+                raise
+            self.ripgrep = None
+            await self._grep(query, numbered)
+        survey = await surveying
+        self.report.withheld = survey.denied
+        if not survey.denied and not survey.complete:
+            self.report.notes.append("Files that permission rules deny, if any, were withheld.")
+        if not self.report.results and "\\n" in query.pattern and not query.multiline:
+            self.report.notes.append("To match across lines, pass multiline=true.")
+        return self.report.result("No matches.", survey)
+
+    async def _grep(self, query: Query, numbered: bool) -> None:
+        file, report = self.scope.file, self.report
+        if file and is_binary(str(self.scope.directory / file)):
+            raise ToolError(f"{self.scope.label(file)} is a binary file. Search it through Bash.")
+        names = iter([file]) if file else self.scope.filter.select(await self._names(query))
+        rows = _Rows(report, query, numbered)
+        while not report.full:
+            size = min(_RIPGREP_BATCH, report.wanted) if self.ripgrep else _PYTHON_BATCH
+            batch = await self._searchable(names, size)
+            if not self.ripgrep:
+                await self._run(children.python_scan(query, batch), rows.take, self.deadline)
+            elif batch:
+                await self._run(children.ripgrep_scan(self.ripgrep, query, batch), rows.take, self.deadline)
+            if len(batch) < size or asyncio.get_running_loop().time() >= self.deadline:
+                report.stopped = report.stopped or (_timed_out() if len(batch) == size else "")
+                break
+
+    async def _searchable(self, names: Iterator[str], size: int) -> list[str]:
+        """A denied file never reaches Python, where the time that a pattern takes would tell of its text."""
+
+        def judge(wanted: int) -> list[str] | None:
+            some = list(islice(names, min(wanted, _JUDGED_AT_ONCE)))
+            allowed = filter(self.scope.allows, some)
+            if self.ripgrep:
+                allowed = (name for name in allowed if not is_binary(f"{self.scope.tree.base}/{name}"))
+            return list(allowed) if some else None
+
+        batch: list[str] = []
+        while len(batch) < size and (more := await asyncio.to_thread(judge, size - len(batch))) is not None:
+            batch += more
+        return batch
+
+    async def _names(self, query: Query | None) -> list[str]:
+        tree, listing = self.scope.tree, bytearray(b"\0")
+
+        def take(chunk: bytes) -> bool:
+            listing.extend(chunk)
+            if len(listing) > _MAX_LISTING_BYTES:
+                self.report.stopped = "met too many files"
+            return len(listing) <= _MAX_LISTING_BYTES
+
+        command = children.python_listing(tree)
+        if self.ripgrep:
+            command = children.ripgrep_listing(self.ripgrep, tree, self.scope.filter.globs, query)
+        # Some time is kept back, to show what was found before it ran out.
+        await self._run(command, take, self.deadline - TIMEOUT_SECONDS / 6)
+        whole_names = bytes(listing[: listing.rindex(0)])
+        return await asyncio.to_thread(lambda: sorted(os.fsdecode(whole_names).split("\0./")[1:]))
+
+    async def _run(self, command: children.Command, take: Callable[[bytes], bool], deadline: float) -> None:
+        ending = await children.run_child(command, self.scope.tree.base, deadline, take)
+        cause = strip_controls(ending.stderr.strip().rpartition("\n")[2][:300])
+        if ending.status == BAD_PATTERN:
+            raise _RefusedError(f"The pattern is not a valid regex: {cause}. Escape literal ( [ * + with \\.")
+        if ending.failed:
+            cause = cause or f"exit status {ending.status}"
+            raise _RefusedError(f"The search failed: {cause}. Try a narrower one, or search through Bash.")
+        self.report.unread.update(ending.unread)
+        if ending.timed_out:
+            self.report.stopped = _timed_out()
+
+
+def _timed_out() -> str:
+    return f"timed out (the limit is {TIMEOUT_SECONDS:g} s)"
+
+
+class _Rows:
+    """Turns what a child prints into rows of the report."""
+
+    def __init__(self, report: Report, query: Query, numbered: bool) -> None:
+        self.report, self.query, self.numbered = report, query, numbered
+        self.unparsed = b""
+        self.leading = deque[str](maxlen=query.before)  # context that awaits its match
+        self.last_match = self.last_shown = (b"", 0)
+
+    def take(self, chunk: bytes) -> bool:
+        data, position = self.unparsed + chunk, 0
+        while not self.report.full and (row := _ROW.match(data, position)):
+            position = row.end()
+            self._add(row[1], int(row[2]), row[3].decode(), row[4])
+        self.unparsed = data[position:]
+        return not self.report.full
+
+    def _add(self, name: bytes, number: int, mark: str, line: bytes) -> None:
+        label = self.report.scope.label(os.fsdecode(name))
+        if self.query.mode != "content":
+            self.report.add(f"{label}:{number}" if self.query.mode == "count" else label)
+            return
+        text = shown(line.decode(errors="replace").removesuffix("\r"))
+        if len(text) > MAX_LINE:
+            text = f"{text[:MAX_LINE]} [… line cut]"
+        row = f"{label}{mark}{number}{mark}{text}" if self.numbered else f"{label}{mark}{text}"
+        if mark == ":":
+            if text or not self.query.only_matching:
+                self._add_match(name, number, row)
+        elif self.last_shown == (name, number - 1) and number <= self.last_match[1] + self.query.after:
+            if self.report.extend(row):
+                self.last_shown = name, number
+        else:
+            self.leading.append(row)
+
+    def _add_match(self, name: bytes, number: int, row: str) -> None:
+        unshown = self.last_shown[1] + 1 if self.last_shown[0] == name else 1
+        wanted = min(self.query.before, number - unshown)
+        rows = list(self.leading)[-wanted:] if wanted > 0 else []
+        apart = self.last_shown != (name, number - len(rows) - 1)
+        if (self.query.before or self.query.after) and self.report.rows and apart:
+            rows.insert(0, "--")
+        self.leading.clear()
+        if not self.report.rows and len("".join(rows).encode()) > MAX_RESULT_BYTES // 2:
+            rows = rows[-5:]  # or no page could ever hold this match
+            self.report.notes.append("Some context was cut. Use Read to see it.")
+        if self.report.add(*rows, row) and self.report.rows:
+            self.last_match = self.last_shown = name, number
