@@ -10,8 +10,11 @@ from pydantic import AliasChoices, AliasGenerator, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from robota.messages import FileChange, Json, ToolResult
+from robota.tools.jobs import Jobs
 
 MAX_RESULT_BYTES = 50_000
+
+Span = tuple[tuple[int, int], tuple[int, int]]  # from one (line, column) up to another
 
 
 class ToolArgs(BaseModel):
@@ -40,6 +43,8 @@ class Workspace:
     environment: Mapping[str, str]
     may_read: Callable[[Path], bool] = lambda path: True
     seen: dict[str, str] = field(default_factory=dict)  # the engine keeps this, from each ToolResult.seen
+    partly_seen: dict[str, tuple[str, list[Span]]] = field(default_factory=dict)  # path to hash and pages
+    jobs: Jobs = field(default_factory=Jobs)
 
     def resolve(self, path: str) -> Path:
         """Absolute and normal, with links left in place: the same path that the gate judged."""

@@ -1,0 +1,140 @@
+"""The two steps of every Write and Edit: work out the change, then make exactly that change."""
+
+import asyncio
+import hashlib
+import io
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from robota.atomic import write_atomically
+from robota.errors import ToolError
+from robota.messages import FileChange, ToolResult
+from robota.text import clean
+from robota.tools.base import Run, Tool, Workspace
+from robota.tools.diffs import diff
+from robota.tools.encoding import Encoding, detect
+from robota.tools.files import MAX_FILE_BYTES, FileArgs, explained, label, open_regular
+
+_MAX_STORED_DIFF = 200_000  # an approval shows the whole diff; the session keeps this much of it
+
+Args = TypeVar("Args", bound=FileArgs)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A file as it is now."""
+
+    path: Path  # with links resolved
+    name: str
+    data: bytes | None  # None: it does not exist
+    last_seen: str | None  # the hash of its content when the model last knew all of it
+
+    @property
+    def is_known(self) -> bool:
+        return self.data is not None and self.last_seen == hashlib.sha256(self.data).hexdigest()
+
+    def decode(self) -> tuple[str, Encoding]:
+        data = self.data or b""
+        encoding = detect(io.BytesIO(data), MAX_FILE_BYTES)
+        if encoding is None:
+            raise ToolError(f"{self.name} is a binary file. Change it with a program, through Bash.")
+        try:
+            text = encoding.decode(data)
+            if encoding.encode(text) == data:
+                return text, encoding
+        except UnicodeError:
+            pass
+        raise ToolError(
+            f"{self.name} is irregular {encoding.codec}, and saving it would alter other bytes too. "
+            "Convert it with iconv first, if the user agrees."
+        )
+
+    def change(self, before: str, after: str, encoding: Encoding) -> FileChange:
+        try:
+            data = encoding.encode(after)
+        except UnicodeEncodeError as error:
+            char = error.object[error.start]
+            raise ToolError(
+                f"{self.name} is in {encoding.codec}, which cannot hold {char!r} (U+{ord(char):04X}). "
+                "Use an escape or another character, or ask the user whether to convert the file."
+            ) from error
+        if before.count("\r\n") and after.count("\r\n"):  # else a change of endings is part of the news
+            before, after = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
+        return FileChange(self.path, self.data, data, clean(diff(self.name, before, after)))
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    change: FileChange
+    summary: str
+    known: bool  # whether the model will know the whole file afterwards
+
+
+def changing_tool(
+    name: str, description: str, arguments: type[Args], plan: Callable[[Args, Target], Plan]
+) -> Tool:
+    def look(args: Args, workspace: Workspace) -> FileChange:
+        with explained(workspace.resolve(args.file_path), workspace):
+            return plan(args, _load(args, workspace)).change
+
+    def apply(args: Args, run: Run) -> ToolResult:
+        with explained(run.workspace.resolve(args.file_path), run.workspace):
+            planned = plan(args, _load_unchanged(args, run))
+            change = run.change or planned.change
+            if change.after != change.before:
+                write_atomically(change.path, change.after)
+        seen = {str(change.path): hashlib.sha256(change.after).hexdigest()} if planned.known else {}
+        return ToolResult(args.name_note() + planned.summary, diff=_for_storage(change.diff), seen=seen)
+
+    async def preview(args: Args, workspace: Workspace) -> FileChange:
+        return await asyncio.to_thread(look, args, workspace)
+
+    async def run(args: Args, run: Run) -> ToolResult:
+        work = asyncio.ensure_future(asyncio.to_thread(apply, args, run))
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            # A thread cannot be stopped. Waiting for it means that nothing changes after an abort returns.
+            await asyncio.gather(work, return_exceptions=True)
+            raise
+
+    return Tool(name, description, arguments, run, preview)
+
+
+def _load(args: FileArgs, workspace: Workspace) -> Target:
+    given = workspace.resolve(args.file_path)
+    path, name = Path(os.path.realpath(given)), label(given, workspace)
+    last_seen = workspace.seen.get(str(path))
+    if args.file_path.endswith("/"):
+        raise ToolError(f"{name}/ names a directory. Name a file in it.")
+    try:
+        file = open_regular(path, name)
+    except FileNotFoundError:
+        return Target(path, name, None, last_seen)
+    with file:
+        status = os.fstat(file.fileno())
+        if status.st_size > MAX_FILE_BYTES:
+            raise ToolError(f"{name} is over {MAX_FILE_BYTES // 10**6} MB. Change it through Bash.")
+        # A rename would succeed all the same, and root may write anything.
+        if not status.st_mode & 0o222 or not os.access(path, os.W_OK):
+            raise ToolError(f"{name} is read-only. If the user wants it changed, make it writable first.")
+        return Target(path, name, file.read(), last_seen)
+
+
+def _load_unchanged(args: FileArgs, run: Run) -> Target:
+    target = _load(args, run.workspace)
+    if run.change and (run.change.path, run.change.before) != (target.path, target.data):
+        what = "changed" if run.change.path == target.path else "came to point at another file"
+        raise ToolError(
+            f"{target.name} {what} while this call waited, so nothing was written. Read it again."
+        )
+    return target
+
+
+def _for_storage(text: str) -> str:
+    if len(text) <= _MAX_STORED_DIFF:
+        return text
+    return f"{text[:_MAX_STORED_DIFF]}\n[{len(text) - _MAX_STORED_DIFF:,} more characters of diff]\n"

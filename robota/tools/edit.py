@@ -1,0 +1,73 @@
+"""The Edit tool."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from robota.errors import ToolError
+from robota.text import count
+from robota.tools.base import ToolArgs
+from robota.tools.changes import Plan, Target, changing_tool
+from robota.tools.files import FileArgs
+from robota.tools.matching import Replaced, replace
+
+
+class Replacement(ToolArgs):
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+
+
+class EditArgs(FileArgs):
+    old_string: str | None = None
+    new_string: str | None = None
+    replace_all: bool = False
+    edits: tuple[Replacement, ...] = Field((), description="Instead: several edits, in order, all or none.")
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if self.edits and (self.old_string or self.new_string or self.replace_all):
+            raise ValueError("give either edits, or oldString, newString and replaceAll, not both")
+        if not self.edits and (self.old_string is None or self.new_string is None):
+            raise ValueError("give both oldString and newString, or a list of edits")
+        return self
+
+    def steps(self) -> list[tuple[str, str, bool]]:
+        return [(e.old_string or "", e.new_string or "", e.replace_all) for e in self.edits or (self,)]
+
+
+def _plan(args: EditArgs, target: Target) -> Plan:
+    if target.data is None:
+        raise FileNotFoundError
+    before, encoding = target.decode()
+    text, steps = before, args.steps()
+    done: list[Replaced] = []
+    for number, step in enumerate(steps, 1):
+        try:
+            text, replaced = replace(text, *step)
+        except ToolError as error:
+            which = f" (edit {number} of {len(steps)} failed)" if len(steps) > 1 else ""
+            raise ToolError(f"{target.name} is unchanged{which}: {error}") from None
+        done.append(replaced)
+    return Plan(target.change(before, text, encoding), _summary(target, done), target.is_known)
+
+
+def _summary(target: Target, done: list[Replaced]) -> str:
+    total = sum(each.count for each in done)
+    where = f"{'at' if total == 1 else 'the first at'} line {done[0].line}"
+    summary = f"Edited {target.name}: {count(total, 'replacement')}, {where}."
+    if any(each.loose for each in done):
+        summary += " The file spells some quotes, dashes, spaces or accents differently; those were kept."
+    if target.last_seen and not target.is_known:
+        summary += " The file has also changed elsewhere since you read it."
+    return summary
+
+
+EDIT = changing_tool(
+    "Edit",
+    "Replace text in a file. oldString must match exactly, indentation included, without Read's line "
+    "numbers, and in one place only unless replaceAll is set. Keep it short but unique. newString is "
+    "inserted literally. Line endings and encoding are kept for you.",
+    EditArgs,
+    _plan,
+)

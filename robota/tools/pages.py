@@ -1,0 +1,79 @@
+"""Cutting one page of numbered lines out of a stream of text, however long the text or its lines."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from robota.tools.base import MAX_RESULT_BYTES, Span
+from robota.tools.encoding import shown
+
+PAGE_BYTES = MAX_RESULT_BYTES - 2_000  # the rest is for the notes around it
+MAX_LINE_CHARACTERS = 10_000
+
+
+@dataclass(slots=True)
+class Page:
+    rows: list[str] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)  # the parts of the file that the rows hold
+    has_more: bool = False
+    has_stand_ins: bool = False
+
+
+def cut_page(chunks: Iterable[str], first: int, limit: int, column: int) -> Page:
+    """`column` applies to the first line. A line that is asked for by itself may fill the page."""
+    page, room = Page(), PAGE_BYTES
+    for number, text, length in _lines(chunks, first, column - 1):
+        start = column if number == first else 1
+        if start > 1 or limit == 1:
+            text = text[: len(shown(text).encode()[: PAGE_BYTES - 200].decode(errors="ignore"))]
+        else:
+            text = text[:MAX_LINE_CHARACTERS]
+        visible, end = shown(text), start + len(text)
+        row = f"{number}│{visible}"
+        if end <= length:
+            row += f"[… {length - end + 1:,} more characters: Read offset={number} column={end} limit=1]"
+        room -= len(row.encode()) + 1
+        if room < 0 or len(page.rows) == limit:
+            page.has_more = True
+            break
+        page.rows.append(row)
+        page.spans.append(((number, start), (number, end) if end <= length else (number + 1, 1)))
+        page.has_stand_ins |= visible != text or "\ufffd" in text
+    return page
+
+
+def _lines(chunks: Iterable[str], first: int, skip: int) -> Iterator[tuple[int, str, int]]:
+    """From line `first` on: each line's number, at most a page of its text, and its whole length."""
+    number, kept, length = 1, "", 0
+    for chunk in chunks:
+        if number < first and number + (breaks := chunk.count("\n")) < first:
+            number += breaks
+            continue
+        for index, piece in enumerate(chunk.split("\n")):
+            if index:
+                if number >= first:
+                    yield number, kept, length
+                number, kept, length = number + 1, "", 0
+            if number >= first:
+                start = max(0, skip - length) if number == first else 0
+                kept += piece[start : start + PAGE_BYTES - len(kept)]
+                length += len(piece)
+    if length:
+        yield number, kept, length
+
+
+def count_lines(chunks: Iterable[str]) -> int:
+    total, last = 0, "\n"
+    for chunk in chunks:
+        total += chunk.count("\n")
+        last = chunk[-1:] or last
+    return total + (last != "\n")
+
+
+def merge(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

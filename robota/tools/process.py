@@ -1,0 +1,173 @@
+"""The one way in which a tool runs a command. supervisor.py is the other half."""
+
+import asyncio
+import marshal
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from robota.errors import ToolError
+from robota.tools.output import Output
+
+_UNATTENDED = {
+    "TERM": "dumb",
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+# These name the user's terminal, and a passphrase dialog would open it by that name.
+_TERMINAL_NAMES = ("GPG_TTY", "SSH_TTY")
+
+# Linux limits one argument to 128 KB. A longer command arrives on stdin, which is then closed.
+_MAX_ARGUMENT_BYTES = 100_000
+_FROM_STDIN = 'IFS= read -r -d "" BASH_EXECUTION_STRING; exec </dev/null; eval "$BASH_EXECUTION_STRING"'
+_CHUNK_BYTES = 65_536
+
+
+class Process:
+    """A shell and all that it starts. The shell may exit long before the rest has ended."""
+
+    def __init__(
+        self,
+        command: str,
+        directory: Path,
+        environment: Mapping[str, str],
+        output: Output,
+        confine: Callable[[list[str], Path], list[str]] | None = None,
+    ) -> None:
+        self.command = command
+        self.output = output
+        self.pid = 0  # of the shell, and so of its process group
+        self.survivor = 0  # a process that was still there when the shell exited
+        self.exit_code: int | None = None
+        self.failure: str | None = None  # why the shell could not be started
+        self.started = asyncio.Event()
+        self.exited = asyncio.Event()
+
+        script = command.encode()
+        is_long = len(script) > _MAX_ARGUMENT_BYTES
+        argv = [_find_bash(environment), "--norc", "-c", _FROM_STDIN if is_long else command]
+        request = _request(confine(argv, directory) if confine else argv, directory, environment)
+        self._supervisor, self._channel, self._pipe = _start_supervisor(script if is_long else None)
+        asyncio.get_running_loop().add_reader(self._pipe, self._collect)
+        self.ended = asyncio.create_task(self._follow(request))
+
+    async def stop(self) -> None:
+        """End every process of the command. Once asked for, that happens even if this call is cancelled."""
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+        await asyncio.wait([self.ended])
+
+    def drain(self) -> None:
+        """Take what the pipe holds now, without waiting on a process that keeps it open or full."""
+        for _ in range(16):  # a pipe holds 1 MB at most
+            if self.ended.done() or not self._collect():
+                break
+        self.output.flush()
+
+    def _collect(self) -> bool:
+        try:
+            data = os.read(self._pipe, _CHUNK_BYTES)
+        except BlockingIOError:
+            return False
+        if data:
+            self.output.add(data)
+        else:
+            asyncio.get_running_loop().remove_reader(self._pipe)
+        return bool(data)
+
+    async def _follow(self, request: bytes) -> None:
+        loop = asyncio.get_running_loop()
+        try:
+            with suppress(ConnectionError):
+                await loop.sock_sendall(self._channel, request)
+            with suppress(ConnectionError):
+                pending = b""
+                while data := await loop.sock_recv(self._channel, 4096):
+                    *lines, pending = (pending + data).split(b"\n")
+                    for line in lines:
+                        self._note(*line.decode().split(" ", 1))
+            if await asyncio.to_thread(self._supervisor.wait) and self.pid:
+                with suppress(OSError):  # the supervisor itself was killed, so its job is left to do
+                    os.killpg(self.pid, signal.SIGKILL)
+            self.drain()
+        finally:
+            loop.remove_reader(self._pipe)
+            os.close(self._pipe)
+            self._channel.close()
+            self.started.set()
+            self.exited.set()
+
+    def _note(self, event: str, detail: str) -> None:
+        if event == "started":
+            self.pid = int(detail)
+            self.started.set()
+        elif event == "exited":
+            self.exit_code, self.survivor = map(int, detail.split())
+            self.exited.set()
+        else:
+            self.failure = detail
+
+
+def describe_exit(code: int | None) -> str:
+    if code is None:
+        return "Killed"
+    return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _find_bash(environment: Mapping[str, str]) -> str:
+    # A relative entry of PATH would let a project supply its own "bash".
+    directories = [entry for entry in os.get_exec_path(environment) if os.path.isabs(entry)]
+    if bash := shutil.which("bash", path=os.pathsep.join([*directories, "/bin", "/usr/bin"])):
+        return bash
+    raise ToolError("bash is not installed, and no other shell is used in its place. Ask the user to add it.")
+
+
+def _request(argv: list[str], directory: Path, environment: Mapping[str, str]) -> bytes:
+    """Sent as data, since Python would add to an environment that the supervisor inherited."""
+    variables = {**environment, **_UNATTENDED, "PWD": str(directory)}
+    encoded = {os.fsencode(k): os.fsencode(v) for k, v in variables.items() if k not in _TERMINAL_NAMES}
+    program = shutil.which(argv[0]) or argv[0]
+    return marshal.dumps(([os.fsencode(a) for a in (program, *argv[1:])], os.fsencode(directory), encoded))
+
+
+def _start_supervisor(stdin: bytes | None) -> tuple["subprocess.Popen[bytes]", socket.socket, int]:
+    """The supervisor, the socket to it, and the pipe that carries both stdout and stderr."""
+    with ExitStack() as theirs, ExitStack() as ours:
+        channel, their_channel = socket.socketpair()
+        ours.enter_context(channel)
+        theirs.enter_context(their_channel)
+        pipe, their_pipe = os.pipe()
+        ours.callback(os.close, pipe)
+        theirs.callback(os.close, their_pipe)
+        source = subprocess.DEVNULL
+        if stdin is not None:
+            file = theirs.enter_context(tempfile.TemporaryFile())
+            file.write(stdin)
+            file.seek(0)
+            source = file.fileno()
+        program = str(Path(__file__).with_name("supervisor.py"))
+        supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", program, str(their_channel.fileno())],
+            stdin=source,
+            stdout=their_pipe,
+            stderr=their_pipe,
+            pass_fds=[their_channel.fileno()],
+            cwd="/",
+            env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
+            start_new_session=True,  # which has no terminal
+        )
+        ours.pop_all()
+    channel.setblocking(False)
+    os.set_blocking(pipe, False)
+    return supervisor, channel, pipe

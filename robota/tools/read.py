@@ -1,0 +1,169 @@
+"""The Read tool."""
+
+import asyncio
+import hashlib
+import itertools
+import os
+import re
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO
+
+from pydantic import Field
+
+from robota.errors import ToolError
+from robota.messages import ToolResult
+from robota.text import count
+from robota.tools.base import Run, Span, Tool, Workspace
+from robota.tools.encoding import Encoding, detect, shown
+from robota.tools.files import MAX_FILE_BYTES, FileArgs, explained, label, open_regular
+from robota.tools.images import load_image
+from robota.tools.pages import Page, count_lines, cut_page, merge
+
+_IMAGE = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a.{0,20}[\0\x80-\xff]|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*"
+_FORMATS = {
+    b"%PDF-": "a PDF document",
+    b"PK\x03\x04": "a ZIP archive",
+    b"\x1f\x8b": "gzip data",
+    b"\x7fELF": "an ELF program",
+    b"SQLite format 3\0": "an SQLite database",
+}
+
+
+class ReadArgs(FileArgs):
+    offset: int = Field(1, ge=0, description="First line, from 1.")
+    limit: int = Field(2_000, ge=1, description="Lines; 2000 by default.")
+    column: int = Field(1, ge=0, description="Where to go on in a line that was cut.")
+
+    @property
+    def first(self) -> int:
+        return max(1, self.offset)
+
+
+@dataclass(frozen=True, slots=True)
+class _Coverage:
+    """Which parts of which version of a file one call showed."""
+
+    path: str
+    digest: str
+    lines: int
+    spans: list[Span]
+
+
+async def read(args: ReadArgs, run: Run) -> ToolResult:
+    abandoned = threading.Event()
+    try:
+        result, coverage = await asyncio.to_thread(_read, args, run.workspace, abandoned)
+    finally:
+        abandoned.set()
+    seen = _add_up(coverage, run.workspace) if coverage else {}
+    return replace(result, text=args.name_note() + result.text, seen=seen)
+
+
+def _add_up(coverage: _Coverage, workspace: Workspace) -> dict[str, str]:
+    digest, earlier = workspace.partly_seen.pop(coverage.path, ("", []))
+    spans = merge(coverage.spans + (earlier if digest == coverage.digest else []))
+    if not coverage.lines or spans == [((1, 1), (coverage.lines + 1, 1))]:
+        return {coverage.path: coverage.digest}
+    workspace.partly_seen[coverage.path] = coverage.digest, spans
+    return {}
+
+
+def _read(
+    args: ReadArgs, workspace: Workspace, abandoned: threading.Event
+) -> tuple[ToolResult, _Coverage | None]:
+    path = workspace.resolve(args.file_path)
+    name = label(path, workspace)
+    with explained(path, workspace):
+        if path.is_dir():
+            return ToolResult(_list(path, args, workspace)), None
+        with open_regular(path, name) as file:
+            size = os.fstat(file.fileno()).st_size
+            start = file.read(32)
+            if re.match(_IMAGE, start, re.DOTALL):
+                return _image(file, name, size), None
+            kind = next((kind for magic, kind in _FORMATS.items() if start.startswith(magic)), None)
+            if kind or not (encoding := detect(file, MAX_FILE_BYTES)):
+                raise ToolError(
+                    f"{name} is a binary file ({kind or 'of unknown type'}, {count(size, 'byte')}). "
+                    "Inspect or convert it with a program, through Bash."
+                )
+
+            def chunks() -> Iterator[str]:
+                return itertools.takewhile(lambda _: not abandoned.is_set(), encoding.stream(file))
+
+            # Hashed first: if the file changes under the read, it then counts as not seen.
+            digest = _digest(file) if size <= MAX_FILE_BYTES else None
+            page = cut_page(chunks(), args.first, args.limit, max(1, args.column))
+            lines = count_lines(chunks()) if digest or not page.rows else None
+    if lines and not page.rows:
+        raise ToolError(f"{name} has only {count(lines, 'line')}. Give a smaller offset.")
+    text = (
+        "\n".join(page.rows + _notes(page, args.first, lines, encoding)) if page.rows else f"{name} is empty."
+    )
+    return ToolResult(text), _Coverage(
+        os.path.realpath(path), digest, lines or 0, page.spans
+    ) if digest else None
+
+
+def _digest(file: BinaryIO) -> str:
+    file.seek(0)
+    digest = hashlib.sha256()
+    while data := file.read(65_536):
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def _notes(page: Page, first: int, lines: int | None, encoding: Encoding) -> list[str]:
+    notes = []
+    if encoding.codec != "utf-8":
+        notes.append(f"[Decoded as {encoding.codec}. Edit and Write keep that encoding.]")
+    if page.has_stand_ins:
+        notes.append("[Signs such as ␛ and \ufffd stand for control characters and undecodable bytes.]")
+    if page.has_more:
+        following = first + len(page.rows)
+        total = f" of {lines}" if lines else ""
+        notes.append(f"[Lines {first}-{following - 1}{total}. Read on with offset={following}.]")
+    return notes
+
+
+def _image(file: BinaryIO, name: str, size: int) -> ToolResult:
+    if size > MAX_FILE_BYTES:
+        raise ToolError(f"{name} is an image of over {MAX_FILE_BYTES // 10**6} MB. Scale it down first.")
+    file.seek(0)
+    try:
+        return ToolResult(f"{name} is an image ({count(size, 'byte')}).", images=(load_image(file.read()),))
+    except ToolError as error:
+        raise ToolError(f"{name}: {error}") from error
+
+
+def _list(directory: Path, args: ReadArgs, workspace: Workspace) -> str:
+    name = label(directory, workspace)
+    names = sorted(os.listdir(directory))
+    allowed = [entry for entry in names if workspace.may_read(directory / entry)]
+    entries = (
+        shown(entry).replace("\n", "␊") + ("/\n" if os.path.isdir(directory / entry) else "\n")
+        for entry in allowed
+    )
+    page = cut_page(entries, args.first, args.limit, 1)
+    rows = [f"{name} is a directory with {count(len(allowed), 'item')}."]
+    rows += [row.partition("│")[2] for row in page.rows]
+    if page.has_more:
+        rows.append(f"[Read on with offset={args.first + len(page.rows)}.]")
+    if len(allowed) < len(names):
+        rows.append(f"[{count(len(names) - len(allowed), 'item')} withheld by permission rules.]")
+    return "\n".join(rows)
+
+
+READ = Tool(
+    name="Read",
+    description=(
+        "Read a text file, view an image or list a directory. Each line comes as NUMBER│text; the prefix is "
+        "not in the file. Says how to go on if there is more. Read several files in one reply when you can."
+    ),
+    arguments=ReadArgs,
+    run=read,
+    only_reads=True,
+)

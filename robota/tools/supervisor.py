@@ -1,0 +1,160 @@
+"""The parent of one command: a separate small program, so that it can clean up however robota ends.
+
+It talks to robota over one socket. In: the argv, directory and environment, then nothing; end-of-file means
+stop, and the kernel sends that even when robota is killed. Out, a line each: `started PID` or
+`failed REASON`, then `exited CODE SURVIVOR`. It exits when the last of the command's processes has.
+
+It runs once for every command, so it imports as little as it can, and nothing of robota.
+"""
+
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+GRACE_SECONDS = 1.0
+_PR_SET_CHILD_SUBREAPER = 36
+
+Processes = dict[int, tuple[int, int]]  # pid to parent and group, for the living only
+
+
+def processes_from_proc() -> Processes:
+    table = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                state, parent, group = file.read().rpartition(b")")[2].split()[:3]
+        except (OSError, ValueError):
+            continue
+        if state != b"Z":
+            table[int(name)] = int(parent), int(group)
+    return table
+
+
+def processes_from_ps() -> Processes:
+    import subprocess
+
+    argv = ["/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "stat="]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as ps:
+        rows = [line.split() for line in ps.communicate()[0].splitlines()]
+    return {
+        int(pid): (int(parent), int(group))
+        for pid, parent, group, state in rows
+        if not state.startswith("Z") and int(pid) != ps.pid
+    }
+
+
+class Family:
+    """A shell and everything that it started."""
+
+    def __init__(self, shell: int, channel: int) -> None:
+        self.shell = shell
+        self.channel = channel
+        self.known: set[int] = set()  # remembered, since only Linux hands orphans to this process
+
+    def members(self) -> set[int]:
+        table = processes_from_proc() if os.path.exists("/proc/self/stat") else processes_from_ps()
+        found = {pid for pid, (_, group) in table.items() if group == self.shell or pid in self.known}
+        found.add(os.getpid())
+        while children := {pid for pid, (parent, _) in table.items() if parent in found} - found:
+            found |= children
+        self.known = found - {os.getpid()}
+        return self.known
+
+    def is_alive(self) -> bool:
+        """Collect the children that have ended, and say whether anything is left."""
+        code, has_children = None, True
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if child[0] == self.shell:
+                    code = os.waitstatus_to_exitcode(child[1])
+        except ChildProcessError:
+            has_children = False
+        alive = has_children or _send(-self.shell, 0)
+        if code is not None:
+            _report(self.channel, f"exited {code} {min(self.members(), default=0) if alive else 0}")
+        return alive
+
+    def stop(self) -> None:
+        self._signal(signal.SIGTERM, signal.SIGCONT)
+        start = time.monotonic()
+        # The last limit is for what cannot be killed: another user's process, or one stuck in the kernel.
+        while (self.is_alive() or self.members()) and time.monotonic() < start + GRACE_SECONDS + 2:
+            if time.monotonic() > start + GRACE_SECONDS:
+                _send(-self.shell, signal.SIGKILL)
+                self._signal(signal.SIGKILL)
+            time.sleep(0.01)
+
+    def _signal(self, *numbers: int) -> None:
+        for pid in sorted(self.members()):
+            for number in numbers:
+                _send(pid, number)
+
+
+def _send(pid: int, number: int) -> bool:
+    try:
+        os.kill(pid, number)
+    except OSError:
+        return False
+    return True
+
+
+def _report(channel: int, line: str) -> None:
+    try:
+        os.write(channel, f"{line}\n".encode(errors="replace"))
+    except OSError:
+        return  # robota is gone
+
+
+def _adopt_orphans() -> None:
+    """Without this, a process that calls setsid and loses its parent could not be found again."""
+    if sys.platform == "linux":
+        try:
+            import ctypes
+        except ImportError:
+            return
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _spawn(argv: list[bytes], directory: bytes, environment: dict[bytes, bytes]) -> int:
+    os.chdir(directory)
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    shell = os.posix_spawn(argv[0], argv, environment, setpgroup=0, setsigdef=ignored_by_python)
+    os.chdir("/")
+    return shell
+
+
+def main(inherited: int) -> None:
+    channel = os.dup(inherited)  # a copy is low enough for select, and is not passed on to the shell
+    os.close(inherited)
+    robota = os.getppid()
+    with open(channel, "rb", closefd=False) as requests:
+        request = marshal.load(requests)
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda number, frame: None)
+    _adopt_orphans()
+    try:
+        family = Family(_spawn(*request), channel)
+    except (OSError, ValueError) as error:
+        _report(channel, f"failed {error}")
+        return
+    try:
+        _report(channel, f"started {family.shell}")
+        while family.is_alive():
+            ready = select.select([channel, signals], [], [], 0.5)[0]
+            signalled = signals in ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}
+            if channel in ready or signalled or os.getppid() != robota:
+                family.stop()
+                return
+    except BaseException:
+        family.stop()
+        raise
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,46 @@
+"""The Write tool."""
+
+from robota.errors import ToolError
+from robota.text import count
+from robota.tools.changes import Plan, Target, changing_tool
+from robota.tools.diffs import keep_unchanged, split_lines
+from robota.tools.encoding import shown
+from robota.tools.files import FileArgs
+
+
+class WriteArgs(FileArgs):
+    content: str
+
+
+def _plan(args: WriteArgs, target: Target) -> Plan:
+    before, encoding = target.decode()
+    if target.data is not None and not target.is_known:
+        if target.last_seen:
+            raise ToolError(f"{target.name} has changed since you read it. Read it again, or use Edit.")
+        if target.data:
+            raise ToolError(f"{target.name} has content that you have not seen. Read all of it, or use Edit.")
+    content = args.content.removeprefix("\ufeff") if encoding.mark else args.content
+    if encoding.cr_only:
+        content = content.replace("\r\n", "\n").replace("\r", "\n")
+    change = target.change(before, _in_the_style_of(before, content), encoding)
+    if change.after == change.before:
+        return Plan(change, f"{target.name} already has this content.", known=True)
+    verb = "Created" if target.data is None else "Replaced"
+    return Plan(change, f"{verb} {target.name} ({count(len(split_lines(content)), 'line')}).", known=True)
+
+
+def _in_the_style_of(before: str, content: str) -> str:
+    """Lines that Read showed just so stay as they are on disk, and the others get the usual ending."""
+    if "\r\n" in content or shown(before) == before:
+        return content
+    ending = "\r\n" if before.count("\r\n") * 2 > before.count("\n") else "\n"
+    as_read = split_lines(shown(before.replace("\r\n", "\n")))
+    return keep_unchanged(split_lines(before), as_read, split_lines(content), ending)
+
+
+WRITE = changing_tool(
+    "Write",
+    "Create a file and its folders, or replace one that you have Read in full. For part of one, use Edit.",
+    WriteArgs,
+    _plan,
+)
