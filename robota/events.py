@@ -51,6 +51,7 @@ class RunEnded:
     """Always the last event of a run."""
 
     status: RunStatus
+    session_id: str
     answer: str = ""  # the text of the last reply
     error: str = ""  # why it did not finish, unless it was aborted
     turns: int = 0

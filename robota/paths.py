@@ -15,9 +15,9 @@ def data_dir() -> Path:
     return platformdirs.user_data_path("robota")
 
 
-def shorten(path: Path, base: Path) -> str:
+def shorten(path: Path, base: Path | None = None) -> str:
     """The path as a person would type it in `base`."""
-    if path.is_relative_to(base):
+    if base and path.is_relative_to(base):
         return str(path.relative_to(base))
     if path.is_relative_to(Path.home()):
         return str("~" / path.relative_to(Path.home()))

@@ -1,0 +1,91 @@
+"""The command line. It picks one command and imports only what that one needs."""
+
+import io
+import os
+import sys
+from importlib import import_module
+
+from robota import __version__
+from robota.errors import RobotaError, UsageError
+
+SUBCOMMANDS = {
+    "permissions": "check, list, lint, replay, suggest and import rules",
+    "sessions": "list, search, export and delete sessions",
+    "trust": "accept this project's settings",
+    "config": "show each setting and where it comes from",
+    "doctor": "check the set-up",
+    "demo": "watch a scripted run; needs no key",
+    "rpc": "speak JSON lines on standard input and output",
+    "web": "work in a browser",
+}
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a character that the terminal lacks must not end a run
+    arguments = sys.argv[1:]
+    try:
+        code = _dispatch(arguments)
+        sys.stdout.flush()
+    except RobotaError as error:
+        code = _report(error, arguments)
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    except OSError as error:
+        code = _report(RobotaError(str(error)), arguments)
+    sys.exit(code)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments == ["--version"]:
+        print(f"robota {__version__}")
+        return 0
+
+    import typer
+    from typer.core import TyperGroup
+    from typer.main import get_command
+
+    name = _first_word(arguments)
+    if name not in SUBCOMMANDS or "_ROBOTA_COMPLETE" in os.environ:
+        command = get_command(import_module("robota.cli.chat").app)  # this also sets Typer's completion up
+    if name in SUBCOMMANDS:
+        subcommand = get_command(import_module(f"robota.cli.{name}").app)
+        subcommand.name = name
+        command = TyperGroup(name="robota", commands={name: subcommand})
+    try:
+        code = command.main(arguments, prog_name="robota", standalone_mode=False)
+    except typer.Abort:
+        return 130
+    except typer.TyperException as error:
+        if not (message := error.format_message()):
+            return error.exit_code  # the help was shown
+        see = f"robota {name}" if name in SUBCOMMANDS else "robota"
+        raise UsageError(f"{message}\nSee `{see} --help`.") from None
+    return code if isinstance(code, int) else 0
+
+
+def _first_word(arguments: list[str]) -> str:
+    if "_ROBOTA_COMPLETE" in os.environ:
+        # The shell passes the line that it wants completed in the environment.
+        arguments = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()[1:]
+    return arguments[0] if arguments else ""
+
+
+def _report(error: RobotaError, arguments: list[str]) -> int:
+    from robota.cli.common import warn
+
+    warn([str(error)])
+    # Read from the raw arguments, so that a script gets its JSON even if they could not be parsed.
+    line = f" {' '.join(word.replace(' ', '_') for word in arguments)} ".replace(
+        "--output-format=", "--output-format "
+    )
+    if any(f" --output-format {name} " in line for name in ("json", "stream-json")):
+        from robota.frontends.results import failure_before_run, print_json
+
+        print_json(failure_before_run(str(error)))
+    return error.exit_code

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from robota.errors import UsageError
 from robota.text import strip_controls
 
 if TYPE_CHECKING:
+    from robota.engine.core import Engine
     from robota.settings.resolved import Flags, Settings
 
 
@@ -75,3 +76,30 @@ def print_table(rows: Iterable[Iterable[str]]) -> None:
     widths = [min(60, max(map(len, column))) for column in zip(*table, strict=True)]
     for row in table:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def engine_from(settings: "Settings", options: Mapping[str, Any]) -> "Engine":
+    from robota.assemble import assemble
+    from robota.provider import fast_import
+
+    fast_import.enable()
+    return assemble(settings, resume=options.get("resume"), newest=options["newest"], fork=options["fork"])
+
+
+def run_async(front_end: Callable[[], Awaitable[int]], engine: "Engine | None" = None) -> int:
+    """Run a front end, and close `engine` however that ends."""
+    import asyncio
+
+    async def run() -> int:
+        try:
+            return await front_end()
+        finally:
+            if engine:
+                await engine.close()
+
+    return asyncio.run(run())
+
+
+def confirm(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -18,7 +18,7 @@ from robota.modes import Mode, find_mode
 from robota.provider.base import Provider
 from robota.sessions.catalog import find_session
 from robota.sessions.entries import Chosen, Note
-from robota.sessions.export import as_json, as_markdown
+from robota.sessions.export import as_json, as_markdown, export_text
 from robota.sessions.session import Session
 from robota.settings.load import load_settings
 from robota.settings.resolved import Connection
@@ -118,6 +118,7 @@ class Engine:
         proposed = state.plan is not plan and all(todo.status == "pending" for todo in state.todos)
         end = RunEnded(
             status,
+            agent.session.id,
             loop.answer.strip(),
             error,
             loop.turns,
@@ -241,14 +242,14 @@ class Engine:
         self.agent.session.save()
 
     def export_session(self, path: str = "", *, overwrite: bool = False) -> Path:
-        """Markdown, or one JSON document if the name ends in .json. Raises plans.ExistsError."""
+        """Markdown, or one JSON document if the name ends in .json. Raises ExistsError."""
         session = self.agent.session
         target = self.agent.workspace.resolve(path or f"robota-{session.id[:8]}.md")
         if target.suffix == ".json":
             text = as_json(session.header)
         else:
             text = as_markdown(session.header, session.transcript())
-        return plans.export_text(target, text, overwrite=overwrite)
+        return export_text(target, text, overwrite=overwrite)
 
     async def reload(self) -> list[str]:
         """Read settings, instruction files and skills again, and start a new prefix."""
@@ -268,9 +269,9 @@ class Engine:
     # Plans and undo. See `plans` and `history` for the calls that only look.
 
     def export_plan(self, path: str = "", *, overwrite: bool = False) -> Path:
-        """Raises plans.ExistsError."""
+        """Raises ExistsError."""
         target = self.agent.workspace.resolve(path or "PLAN.md")
-        return plans.export_text(target, plans.current(self.agent).markdown() + "\n", overwrite=overwrite)
+        return export_text(target, plans.current(self.agent).markdown() + "\n", overwrite=overwrite)
 
     def implement_plan(self, mode: str) -> "asyncio.Task[RunEnded]":
         self._require_idle()

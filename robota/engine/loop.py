@@ -162,7 +162,7 @@ class Loop:
             raise TurnLimitError(f"Stopped at --max-turns {flags.max_turns}. Send another prompt to go on.")
         if flags.max_budget_usd is not None and cost >= flags.max_budget_usd:
             raise BudgetError(
-                f"Stopped: the session has cost ${cost:.4f}, and --max-budget-usd is {flags.max_budget_usd:g}. "
+                f"Stopped: the session cost ${cost:.4f}, and --max-budget-usd is {flags.max_budget_usd:g}. "
                 "Resume it with a higher limit to go on."
             )
 

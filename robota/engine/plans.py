@@ -1,14 +1,11 @@
-"""What the user can do with a plan: keep it, edit it, export it and have it carried out."""
+"""What the user can do with a plan: keep it, edit it and have it carried out."""
 
-from pathlib import Path
-
-from robota.atomic import write_atomically
 from robota.engine.agent import Agent
 from robota.engine.checklist import find_plan, numbered_steps
-from robota.errors import RobotaError, UsageError
+from robota.errors import UsageError
 from robota.events import ChecklistChanged
 from robota.messages import Plan, Reply
-from robota.text import clean
+from robota.sessions.export import ExistsError as ExistsError
 
 
 def current(agent: Agent) -> Plan:
@@ -40,19 +37,3 @@ def kickoff(agent: Agent) -> str:
     if not remaining:
         raise UsageError("Every step of the plan is done.")
     return "\n".join(["Carry out the plan. These steps remain:", *remaining])
-
-
-class ExistsError(UsageError):
-    """The front end may ask, and try again with `overwrite`."""
-
-
-def export_text(path: Path, text: str, *, overwrite: bool) -> Path:
-    if path.is_dir():
-        raise UsageError(f"{path} is a directory. Give the name of a file.")
-    if not overwrite and (path.exists() or path.is_symlink()):
-        raise ExistsError(f"{path} exists already.")
-    try:
-        write_atomically(path, clean(text).encode())
-    except OSError as error:
-        raise RobotaError(f"Cannot write {path}: {error.strerror}.") from error
-    return path

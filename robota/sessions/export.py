@@ -3,12 +3,31 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from robota.atomic import write_atomically
+from robota.errors import RobotaError, UsageError
 from robota.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from robota.sessions.catalog import Header
 from robota.sessions.entries import Compacted, encode
 from robota.sessions.session import transcript
 from robota.text import clean
+
+
+class ExistsError(UsageError):
+    """The front end may ask, and try again with `overwrite`."""
+
+
+def export_text(path: Path, text: str, *, overwrite: bool) -> Path:
+    if path.is_dir():
+        raise UsageError(f"{path} is a directory. Give the name of a file.")
+    if not overwrite and (path.exists() or path.is_symlink()):
+        raise ExistsError(f"{path} exists already.")
+    try:
+        write_atomically(path, clean(text).encode())
+    except OSError as error:
+        raise RobotaError(f"Cannot write {path}: {error.strerror}.") from error
+    return path
 
 
 def as_json(header: Header) -> str:

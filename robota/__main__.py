@@ -1,0 +1,3 @@
+from robota.cli import main
+
+main()

@@ -1,0 +1,81 @@
+"""`robota [PROMPT]`: the REPL, or one run with -p."""
+
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, Context, Exit, Option
+
+from robota import __version__
+from robota.cli import SUBCOMMANDS, options
+from robota.cli.common import engine_from, run_async, settings_from, trust_notices, warn
+from robota.errors import UsageError
+
+app = options.new_app(completion=True)
+_EPILOG = "\b\nCommands, as the first word:\n" + "\n".join(
+    f"  {name:13}{job}" for name, job in SUBCOMMANDS.items()
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"robota {__version__}")
+        raise Exit
+
+
+def _subcommands(incomplete: str) -> list[str]:
+    return [name for name in SUBCOMMANDS if name.startswith(incomplete)]
+
+
+@app.command(epilog=_EPILOG)
+@options.with_options(options.SESSION, options.SETTINGS)
+def chat(
+    ctx: Context,
+    prompt: Annotated[
+        str | None,
+        Argument(metavar="PROMPT", help="The first prompt, in quotes.", autocompletion=_subcommands),
+    ] = None,
+    one_run: Annotated[
+        bool, Option("--print", "-p", help="Run once, with no REPL, and print the answer.")
+    ] = False,
+    output_format: Annotated[
+        Literal["text", "json", "stream-json"],
+        Option(metavar="FORMAT", help="With -p: text, json or stream-json."),
+    ] = "text",
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="With -p: stop after this long.")] = None,
+    fail_on_denial: Annotated[
+        bool, Option("--fail-on-denial", help="With -p: exit with 3 if a call was denied.")
+    ] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> int:
+    """A coding agent for your terminal, whose permission rules mean what they say."""
+    if not one_run:
+        if output_format != "text" or timeout is not None or fail_on_denial:
+            raise UsageError("--output-format, --timeout and --fail-on-denial apply to one run. Add -p.")
+        return _repl(ctx, prompt, resumed=ctx.params["newest"] or ctx.params["resume"] is not None)
+    if timeout is not None and not timeout > 0:
+        raise UsageError("--timeout needs a number of seconds above 0.")
+
+    from robota.frontends.headless import read_prompt, run_once
+
+    settings = settings_from(ctx.params)
+    warn(trust_notices(settings))
+    engine = engine_from(settings, ctx.params)
+    return run_async(
+        lambda: run_once(engine, read_prompt(prompt), output_format, timeout, fail_on_denial), engine
+    )
+
+
+def _repl(ctx: Context, prompt: str | None, *, resumed: bool) -> int:
+    from robota.frontends.repl.app import run_repl
+    from robota.frontends.repl.trust import ask_trust
+    from robota.settings.trust import record_trust
+
+    settings = settings_from(ctx.params)
+    if settings.untrusted and sys.stdin.isatty() and ask_trust(settings):
+        record_trust(settings)
+        settings = settings_from(ctx.params)
+    warn(trust_notices(settings))
+    engine = engine_from(settings, ctx.params)
+    return run_async(lambda: run_repl(engine, prompt, resumed=resumed), engine)

@@ -1,0 +1,94 @@
+"""`robota sessions`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from robota.cli import options
+from robota.cli.common import confirm, print_table, warn, working_directory
+from robota.errors import RobotaError, UsageError
+from robota.paths import shorten
+from robota.sessions.catalog import Header, find_session, list_sessions
+from robota.sessions.export import ExistsError, as_json, as_markdown, export_text, first_match
+from robota.sessions.session import delete_session, transcript
+from robota.text import count, strip_controls
+
+app = options.new_app("List, search, export and delete stored sessions.")
+
+Everywhere = Annotated[bool, Option("--all", help="Every directory's sessions, not only this one's.")]
+Reference = Annotated[str, Argument(metavar="ID", help="An id, the start of one, or a name.")]
+
+
+@app.command("list")
+def list_(everywhere: Everywhere = False, as_array: Annotated[bool, Option("--json")] = False) -> None:
+    """List sessions, newest first."""
+    headers = list_sessions(None if everywhere else working_directory())
+    if as_array:
+        print(json.dumps([header.summary() for header in headers], indent=2))
+    elif headers:
+        print_table(_row(header, everywhere) for header in headers)
+    else:
+        print("No sessions yet." if everywhere else "No sessions in this directory. --all lists every one.")
+
+
+@app.command()
+def search(phrase: str, everywhere: Everywhere = False) -> None:
+    """Find sessions that hold a phrase, in any letter case."""
+    rows = []
+    for header in list_sessions(None if everywhere else working_directory()):
+        try:
+            if match := first_match(header, phrase):
+                rows.append([*_row(header, everywhere), match])
+        except (RobotaError, OSError) as error:
+            warn([str(error)])
+    print_table(rows)
+    if not rows:
+        print(f"No session holds that.{'' if everywhere else ' --all searches those of every directory.'}")
+
+
+@app.command()
+def export(
+    reference: Reference,
+    form: Annotated[
+        Literal["markdown", "json"] | None,
+        Option("--format", help="By default, as the file's name suggests."),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A file, instead of standard output.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Write a session as Markdown, or as one JSON document."""
+    header = find_session(reference)
+    form = form or ("json" if output and output.suffix == ".json" else "markdown")
+    text = as_json(header) if form == "json" else as_markdown(header, transcript(header.open_log()))
+    if output is None:
+        sys.stdout.write(strip_controls(text) if sys.stdout.isatty() else text)
+        return
+    try:
+        export_text(output, text, overwrite=force)
+    except ExistsError as error:
+        raise UsageError(f"{error} Pass --force to replace it.") from None
+
+
+@app.command()
+def delete(
+    references: Annotated[list[str], Argument(metavar="ID...", help="Ids, their starts, or names.")],
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Delete sessions with their undo data, for good."""
+    headers = list({header.id: header for header in map(find_session, references)}.values())
+    print_table(_row(header, True) for header in headers)
+    if not yes and not confirm(f"Delete {count(len(headers), 'session')} for good?"):
+        raise RobotaError("Nothing was deleted. Answer y, or pass --yes.")
+    for header in headers:
+        delete_session(header)
+    print(f"Deleted {count(len(headers), 'session')}.")
+
+
+def _row(header: Header, with_directory: bool) -> list[str]:
+    row = [header.id[:8], f"{header.updated_at.astimezone():%Y-%m-%d %H:%M}", header.name]
+    return [*row, shorten(Path(header.cwd))] if with_directory else row

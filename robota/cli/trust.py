@@ -1,0 +1,24 @@
+"""`robota trust`."""
+
+from robota.cli import options
+from robota.cli.common import settings_from, warn
+from robota.text import show_controls
+
+app = options.new_app()
+
+
+@app.command()
+def trust() -> None:
+    """Show what this project's settings would be granted, and record that you trust them."""
+    from robota.settings.trust import record_trust
+
+    settings = settings_from({})
+    warn(settings.notices)
+    if not settings.untrusted:
+        print(f"Nothing in {settings.root} is waiting for trust.")
+        return
+    record_trust(settings)
+    print(f"Now trusted in {settings.root}:")
+    for line in settings.untrusted:
+        print(f"  {show_controls(line)}")
+    print("A change to these settings will need your trust again.")

@@ -1,0 +1,136 @@
+"""`robota -p`: one run. Standard output holds only the result; everything else goes to standard error."""
+
+import asyncio
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from robota.engine.core import Engine
+from robota.errors import UsageError
+from robota.events import (
+    CompactionStarted,
+    Event,
+    Notice,
+    RetryStarted,
+    RunEnded,
+    ToolEnded,
+    ToolStarted,
+)
+from robota.frontends.results import final_answer, print_json, result, stream_line
+from robota.messages import Json, ToolCall
+from robota.text import clean, decode, strip_controls
+
+_SILENT_PIPE_SECONDS = 3
+_MOST_INPUT_BYTES = 10_000_000
+
+
+def read_prompt(argument: str | None) -> str:
+    """The argument, standard input, or both."""
+    piped = sys.stdin is not None and not sys.stdin.isatty()
+    if argument == "-":
+        argument, piped = None, sys.stdin is not None
+    if piped and argument and not select.select([sys.stdin], [], [], _SILENT_PIPE_SECONDS)[0]:
+        # CI runners leave a pipe open that nobody will ever write to.
+        _say(f"robota: Standard input was silent for {_SILENT_PIPE_SECONDS} s, so it is ignored.")
+        piped = False
+    data = sys.stdin.buffer.read(_MOST_INPUT_BYTES + 1) if piped else b""
+    if len(data) > _MOST_INPUT_BYTES:
+        raise UsageError("Standard input is over 10 MB. Save it to a file, and name that in the prompt.")
+    prompt = "\n\n".join(part for part in (argument or "", decode(data)) if part.strip())
+    if not prompt:
+        raise UsageError(
+            '-p needs a prompt, as an argument or on standard input: robota -p "explain this project"'
+        )
+    return prompt
+
+
+async def run_once(
+    engine: Engine, prompt: str, output_format: str, timeout: float | None, fail_on_denial: bool
+) -> int:
+    started = time.monotonic()
+    for notice in engine.notices:
+        _say(f"robota: {notice}")
+    engine.subscribe(_show_progress)
+    if output_format == "stream-json":
+        _stream(engine)
+    end, code = await _run_until_stopped(engine, prompt, timeout)
+    if end.error:
+        _say(f"robota: {end.error}")
+    if end.denials:
+        _say("robota: To allow more, see --allowedTools, --mode and `robota permissions check`.")
+    if output_format != "text":
+        print_json(result(end, time.monotonic() - started))
+    elif end.status == "done":
+        _print_answer(end)
+    return code or (3 if fail_on_denial and end.denials else 0)
+
+
+async def _run_until_stopped(engine: Engine, prompt: str, timeout: float | None) -> tuple[RunEnded, int]:
+    loop = asyncio.get_running_loop()
+    stops: list[tuple[str, int]] = []
+
+    def stop(cause: str, code: int) -> None:
+        stops.append((cause, code))
+        engine.abort()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
+            loop.add_signal_handler(number, stop, f"Stopped by {number.name}.", 128 + number)
+    if timeout is not None:
+        loop.call_later(timeout, stop, f"Stopped at --timeout {timeout:g}.", 1)
+    end = await engine.prompt(prompt)
+    if stops and end.status == "aborted":
+        cause, code = stops[0]
+        return replace(end, error=f"{cause} Go on with: robota -r {end.session_id[:8]}"), code
+    return end, int(end.status != "done")
+
+
+def _print_answer(end: RunEnded) -> None:
+    if end.plan and end.answer not in end.plan.text:
+        _say(end.answer)
+    answer = final_answer(end)
+    print(strip_controls(answer) if sys.stdout.isatty() else clean(answer), flush=True)
+
+
+def _stream(engine: Engine) -> None:
+    agent = engine.agent
+
+    def send(line: Json | None) -> None:
+        try:
+            if line:
+                print_json(line | {"session_id": agent.session.id})
+        except BrokenPipeError:
+            engine.abort()  # nobody is listening any more
+
+    tools = [tool["name"] for tool in agent.state.prefix.prefix.tools] if agent.state.prefix else []
+    facts = {"cwd": str(agent.settings.cwd), "model": agent.model, "permissionMode": agent.mode.name}
+    send({"type": "system", "subtype": "init", "tools": tools, **facts})
+    engine.subscribe(lambda event: send(stream_line(event)))
+
+
+def _show_progress(event: Event) -> None:
+    match event:
+        case ToolStarted(call):
+            _say(_headline(call))
+        case ToolEnded(call, outcome) if outcome.is_error:
+            lines = outcome.text.strip().split("\n")
+            cause = lines[-1] if call.name == "Bash" and outcome.seconds else " ".join(lines[:3])
+            _say(f"{_headline(call)} failed: {cause[:500]}")
+        case RetryStarted():
+            _say(f"robota: {event}")
+        case CompactionStarted():
+            _say("robota: Compacting the conversation.")
+        case Notice(text):
+            _say(f"robota: {text}")
+
+
+def _headline(call: ToolCall) -> str:
+    return f"{call.name} {' '.join(call.subject.split())[:200]}".strip()
+
+
+def _say(line: str) -> None:
+    with suppress(OSError):  # losing the progress report is no reason to lose the run
+        print(strip_controls(line), file=sys.stderr, flush=True)

@@ -1,0 +1,67 @@
+"""The JSON that `-p` prints, in the shapes that Claude Code's scripts expect."""
+
+import json
+from dataclasses import asdict
+
+from robota.events import CompactionEnded, Event, ReplyEnded, RetryStarted, RunEnded, ToolEnded
+from robota.messages import Json
+
+_SUBTYPES = {"done": "success", "max_turns": "error_max_turns", "max_budget": "error_max_budget_usd"}
+
+
+def print_json(line: Json) -> None:
+    print(json.dumps(line), flush=True)
+
+
+def final_answer(end: RunEnded) -> str:
+    return end.plan.markdown() if end.plan else end.answer
+
+
+def result(end: RunEnded, seconds: float) -> Json:
+    failed = end.status != "done"
+    return {
+        "type": "result",
+        "subtype": _SUBTYPES.get(end.status, "error_during_execution"),
+        "is_error": failed,
+        "result": end.error if failed else final_answer(end),
+        "session_id": end.session_id or None,
+        "num_turns": end.turns,
+        "duration_ms": round(seconds * 1000),
+        "total_cost_usd": None if end.cost is None else round(end.cost, 8),
+        "usage": asdict(end.usage),
+        "permission_denials": [
+            {"tool_name": call.name, "tool_use_id": call.id, "tool_input": call.input} for call in end.denials
+        ],
+    } | ({"errors": [end.error]} if failed else {})
+
+
+def failure_before_run(message: str) -> Json:
+    return result(RunEnded("failed", session_id="", error=message, cost=0), seconds=0)
+
+
+def stream_line(event: Event) -> Json | None:
+    match event:
+        case ReplyEnded(reply):
+            message = {"role": "assistant", "model": reply.model, "content": reply.content}
+            message |= {"stop_reason": reply.stop_reason, "usage": asdict(reply.usage)}
+            return {"type": "assistant", "message": message, "parent_tool_use_id": None}
+        case ToolEnded(call, outcome) if not call.id.startswith("mention_"):
+            block: Json = {"type": "tool_result", "tool_use_id": call.id}
+            block |= {"content": outcome.text, "is_error": outcome.is_error}
+            return {
+                "type": "user",
+                "message": {"role": "user", "content": [block]},
+                "parent_tool_use_id": None,
+            }
+        case RetryStarted():
+            retry = {"attempt": event.attempt, "max_retries": event.attempts, "error": event.reason}
+            return {
+                "type": "system",
+                "subtype": "api_retry",
+                "retry_delay_ms": round(event.seconds * 1000),
+                **retry,
+            }
+        case CompactionEnded() if event.summary:
+            metadata = {"trigger": "auto", "pre_tokens": event.tokens_before}
+            return {"type": "system", "subtype": "compact_boundary", "compact_metadata": metadata}
+    return None
