@@ -92,7 +92,7 @@ def _respell(match: re.Match[str]) -> str:
 
 def scan(path: str, pattern: "regex.Pattern[str]", query: Query) -> Iterator[str]:
     """`NUMBER:line` for a match and `NUMBER-line` beside one, or else the count alone."""
-    with open(path, "rb", buffering=2 * _SNIFFED_BYTES) as raw:
+    with io.BufferedReader(io.FileIO(path), 2 * _SNIFFED_BYTES) as raw:
         if not (codec := text_codec(raw.peek())):
             return
         file = io.TextIOWrapper(raw, codec, "replace", newline="\n")

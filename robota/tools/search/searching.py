@@ -104,7 +104,7 @@ class Search:
 
         def judge(wanted: int) -> list[str] | None:
             some = list(islice(names, min(wanted, _JUDGED_AT_ONCE)))
-            allowed = filter(self.scope.allows, some)
+            allowed = (name for name in some if self.scope.allows(name))
             if self.ripgrep:
                 allowed = (name for name in allowed if not is_binary(f"{self.scope.tree.base}/{name}"))
             return list(allowed) if some else None

@@ -1,4 +1,4 @@
-"""The child process that stands in for ripgrep. Neither it nor what it imports may need the rest of robota."""
+"""The child process that stands in for ripgrep. It and its imports cannot use the rest of robota."""
 
 import json
 import os

@@ -1,0 +1,68 @@
+"""Showing the difference between two saved states of a file."""
+
+import codecs
+import stat
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from robota.messages import unified_diff
+from robota.paths import shorten
+from robota.text import clean, decode
+from robota.undo.contents import Contents, State
+
+_MAX_DIFF_CHARACTERS = 2_000_000  # of one preview, over all its files
+_MAX_DIFF_WORK = 5_000_000  # lines times changed lines, which is what a diff takes at worst
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedFile:
+    path: Path
+    status: Literal["added", "modified", "deleted"]
+    added: int
+    removed: int
+    diff: str
+
+
+@dataclass(slots=True)
+class Describer:
+    contents: Contents
+    root: Path
+    may_read: Callable[[Path], bool]
+    room: int = _MAX_DIFF_CHARACTERS
+
+    def describe(self, path: Path, before: State, after: State) -> ChangedFile:
+        old, new = (self._text(before), self._text(after)) if self.may_read(path) else (None, None)
+        added, removed, diff = 0, 0, ""
+        if old is not None and new is not None:
+            added, removed, diff = self._diff(shorten(path, self.root), old, new)
+            if before.mode and after.mode and before.mode != after.mode:
+                diff = f"mode {stat.filemode(before.mode)} becomes {stat.filemode(after.mode)}\n{diff}"
+        if not before.content:
+            return ChangedFile(path, "added", added, removed, diff)
+        return ChangedFile(path, "modified" if after.content else "deleted", added, removed, diff)
+
+    def _text(self, state: State) -> str | None:
+        data = self.contents.get(state.content) if state.content else b""
+        if data is None:
+            return None
+        if b"\0" in data[:8_000]:
+            return decode(data) if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+        text = data.decode(errors="backslashreplace")
+        return f"link to {text}\n" if state.is_link else text
+
+    def _diff(self, name: str, old: str, new: str) -> tuple[int, int, str]:
+        if "\r\n" in old and "\r\n" in new:  # else a change of endings is part of the news
+            old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+        old_lines, new_lines = (Counter(text.splitlines(keepends=True)) for text in (old, new))
+        added, removed = (new_lines - old_lines).total(), (old_lines - new_lines).total()
+        if self.room <= 0 or (old_lines & new_lines).total() * (added + removed) > _MAX_DIFF_WORK:
+            return added, removed, ""
+        diff = clean(unified_diff(name.replace("\n", "␊"), old, new))
+        marks = Counter(line[:1] for line in diff.split("\n")[2:])
+        if len(diff) > self.room:
+            return marks["+"], marks["-"], ""
+        self.room -= len(diff)
+        return marks["+"], marks["-"], diff
