@@ -1,5 +1,6 @@
 """The one way in which robota replaces a file."""
 
+import errno
 import os
 import stat
 import sys
@@ -10,29 +11,53 @@ from pathlib import Path
 def write_atomically(path: Path, data: bytes, *, mode: int | None = None, sync: bool = True) -> None:
     """Leave the old content or the new, never a mixture. Links, owner and attributes survive.
 
+    A file that a rename would harm is overwritten in place instead, behind a backup.
+
     Without `mode`, an existing file keeps its own and a new one follows the umask. `sync=False` is for data
     that can be rebuilt, and so need not survive a power cut.
     """
     target = Path(os.path.realpath(path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    old = target.stat() if target.exists() else None
-    if mode is None and old:
+    old = _status(target)
+    if old is None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    elif mode is None:
         mode = stat.S_IMODE(old.st_mode)
-    if old and old.st_nlink > 1:
-        _write_in_place(target, data)
-        if mode != stat.S_IMODE(old.st_mode) and mode is not None:
-            target.chmod(mode)
-        return
+    if not _swap(target, old, data, mode, sync):
+        _write_in_place(target, data, mode)
+
+
+def _status(target: Path) -> os.stat_result | None:
+    try:
+        status = target.stat()
+    except FileNotFoundError:
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(target))
+    if not stat.S_ISREG(status.st_mode):  # a rename would put a file where a pipe or a device was
+        raise OSError(errno.EINVAL, "Not a regular file", str(target))
+    return status
+
+
+def _swap(target: Path, old: os.stat_result | None, data: bytes, mode: int | None, sync: bool) -> bool:
+    """False where a rename is impossible, or would lose the file's owner or its other hard links."""
+    if old and (old.st_nlink > 1 or not os.access(target.parent, os.W_OK)):
+        return False
     draft = _write_beside(target, data, "tmp", 0o666 if mode is None else 0o600, sync)
     try:
-        if old:
-            _copy_metadata(target, old, draft)
+        if old and not _copy_metadata(target, old, draft) and os.access(target, os.W_OK):
+            return False
         if mode is not None:
-            draft.chmod(mode)
+            _set_mode(draft, mode)
         draft.replace(target)
-    except BaseException:
-        draft.unlink(missing_ok=True)
+    except OSError as error:
+        if old and error.errno == errno.EBUSY:  # the file is a mount point, as is common in containers
+            return False
         raise
+    finally:
+        draft.unlink(missing_ok=True)
+    if sync:
+        _sync_directory(target.parent)
+    return True
 
 
 def _write_beside(target: Path, data: bytes, suffix: str, mode: int, sync: bool) -> Path:
@@ -50,18 +75,38 @@ def _write_beside(target: Path, data: bytes, suffix: str, mode: int, sync: bool)
     return path
 
 
-def _write_in_place(target: Path, data: bytes) -> None:
-    # A rename would part the file from its other hard links. The backup stays only if this is cut short.
+def _write_in_place(target: Path, data: bytes, mode: int | None) -> None:
+    """The old content is put back on failure. Its backup stays only if that fails too, or on a kill."""
+    import tempfile
+
     previous = target.read_bytes()
-    backup = _write_beside(target, previous, "bak", 0o600, sync=True)
+    if mode is not None:
+        _set_mode(target, mode)  # first, since the new content may be the reason for a stricter mode
+    directory = target.parent if os.access(target.parent, os.W_OK) else Path(tempfile.gettempdir())
+    backup = _write_beside(directory / target.name, previous, "bak", 0o600, sync=True)
     try:
         _overwrite(target, data)
-    except OSError:
+    except BaseException:
         if target.read_bytes() != previous:
             _overwrite(target, previous)
         backup.unlink()
         raise
     backup.unlink()
+
+
+def _set_mode(path: Path, mode: int) -> None:
+    # Only when it differs: some file systems, and other people's files, refuse any chmod.
+    if stat.S_IMODE(path.stat().st_mode) != mode:
+        path.chmod(mode)
+
+
+def _sync_directory(directory: Path) -> None:
+    with suppress(OSError):  # not every file system can
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _overwrite(target: Path, data: bytes) -> None:
@@ -71,7 +116,8 @@ def _overwrite(target: Path, data: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def _copy_metadata(source: Path, status: os.stat_result, draft: Path) -> None:
+def _copy_metadata(source: Path, status: os.stat_result, draft: Path) -> bool:
+    """Whether the owner and group could be kept."""
     # Only root may give a file away, but anyone may keep a group that they belong to.
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
         with suppress(OSError):
@@ -81,3 +127,5 @@ def _copy_metadata(source: Path, status: os.stat_result, draft: Path) -> None:
             for name in os.listxattr(source):
                 with suppress(OSError):
                     os.setxattr(draft, name, os.getxattr(source, name))
+    copied = draft.stat()
+    return (copied.st_uid, copied.st_gid) == (status.st_uid, status.st_gid)
