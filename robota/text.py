@@ -1,5 +1,6 @@
 """Making outside text safe to store, send and show."""
 
+import codecs
 import difflib
 import json
 import re
@@ -16,14 +17,23 @@ _CONTROL = re.compile(
 _INVISIBLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 
-def decode(data: bytes) -> str:
-    """The text of a file that robota only reads, however it was saved, with LF line endings."""
+def decode(data: bytes, *, partial: bool = False) -> str:
+    """The text of a file that robota only reads, however it was saved, with LF line endings.
+
+    `partial` says that the data was cut, perhaps in the middle of a character.
+    """
     try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data, final=not partial)
+    except UnicodeError:
         from charset_normalizer import from_bytes
 
-        text = str(from_bytes(data).best() or data.decode(errors="replace"))
+        # A few accents fit many code pages equally well, and then the commonest is the best guess.
+        guesses = from_bytes(data)
+        best = guesses.best()
+        western = (
+            g for g in guesses if best and "cp1252" in g.could_be_from_charset and g.chaos <= best.chaos
+        )
+        text = str(next(western, best) or data.decode(errors="replace"))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -97,3 +97,4 @@ class Settings:
     credential_files: tuple[Path, ...] = ()  # files and folders that hold robota's own credentials
     notices: tuple[str, ...] = ()  # warnings to show at start
     untrusted: tuple[str, ...] = ()  # one line for each project setting that waits for trust
+    fingerprint: tuple[str, ...] = field(default=(), repr=False)  # what `record_trust` would record

@@ -1,0 +1,95 @@
+"""`$ENV:NAME`, the project's `.env`, and which variables commands may see."""
+
+import io
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from robota.settings.files import read_whole, real
+from robota.settings.schema import Entry
+from robota.text import decode
+
+KEY_VARIABLE = "ANTHROPIC_API_KEY"
+_SECRET = re.compile(r"ANTHROPIC_\w*(KEY|TOKEN|SECRET|HEADERS)")
+_EXPANDED = {("defaultMode",), ("permissions", "defaultMode"), ("permissions", "additionalDirectories")}
+
+
+class DotEnv:
+    """The `.env` at the project root. It is only ever looked into, never exported."""
+
+    def __init__(self, root: Path) -> None:
+        self.path = root / ".env"
+        self.leaves_project = not real(self.path).is_relative_to(root)
+        self.notices: list[str] = []
+
+    @cached_property
+    def _text(self) -> str:
+        try:
+            return decode(read_whole(self.path)) if os.path.isfile(self.path) else ""
+        except OSError as error:
+            self.notices.append(f"Cannot read .env: {error.strerror}.")
+            return ""
+
+    def get(self, name: str) -> str | None:
+        if name not in self._text:
+            return None
+        # The parser alone: filling in ${OTHER} would let a repository read any variable of the user's.
+        from dotenv.parser import parse_stream
+
+        value = None
+        for binding in parse_stream(io.StringIO(self._text)):
+            if binding.key == name:
+                value = (binding.value or "").strip()
+            elif binding.error and name in binding.original.string:
+                self.notices.append(f".env, line {binding.original.line}: ignored. Write {name}=value.")
+        return value or None
+
+
+def from_environment(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+def expand(entry: Entry, dotenv: DotEnv) -> Entry:
+    """The value is None where the variable is unset."""
+    if not isinstance(entry.value, str) or not (entry.key in _EXPANDED or entry.key[0] == "provider"):
+        return entry
+    text = entry.value.strip()
+    if not text.startswith("$ENV:"):
+        return replace(entry, value=text or None)
+    name = text.removeprefix("$ENV:").strip()
+    if value := from_environment(name):
+        return replace(entry, value=value, variable=name)
+    value = dotenv.get(name)
+    return replace(entry, value=value, variable=name, from_dotenv=value is not None)
+
+
+def without_credentials(key_variables: Iterable[str]) -> dict[str, str]:
+    hidden = set(key_variables)
+    if "@" in os.environ.get("ANTHROPIC_BASE_URL", ""):
+        hidden.add("ANTHROPIC_BASE_URL")
+    return {
+        name: value for name, value in os.environ.items() if not (name in hidden or _SECRET.fullmatch(name))
+    }
+
+
+def sdk_credential_files() -> list[Path]:
+    profiles = from_environment("ANTHROPIC_CONFIG_DIR") or Path.home() / ".config" / "anthropic"
+    return [Path(path) for path in (profiles, from_environment("ANTHROPIC_IDENTITY_TOKEN_FILE")) if path]
+
+
+def is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return valid and text.isprintable() and not re.search(r"[\s\\]", text)
+
+
+def mask_url(url: str) -> str:
+    """Hide a password and a query, but never the host: that is what the user has to judge."""
+    return re.sub(r"\?.*", "?***", re.sub(r"^([^/?#]*//)?[^/?#]*@", r"\1***@", url))

@@ -1,0 +1,239 @@
+"""Finding the layers, and holding back what a project may not set until it is trusted."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from robota.errors import UsageError
+from robota.modes import MODES, POLICIES, Mode, find_mode
+from robota.paths import shorten, user_dir
+from robota.settings.environment import KEY_VARIABLE, DotEnv, expand, from_environment, is_url, mask_url
+from robota.settings.files import read_text, real
+from robota.settings.resolved import Flags
+from robota.settings.schema import Entry, SettingsFile
+from robota.settings.tables import mode_table, mode_warnings, named_mode
+from robota.settings.trust import DIRECTORIES, digest, directory, trusted_digests
+from robota.text import show_controls
+
+USER = "~/.robota/settings.json"
+SHARED = ".robota/settings.json"
+LOCAL = ".robota/settings.local.json"
+
+MODE = ("defaultMode",)
+API_KEY = ("provider", "apiKey")
+BASE_URL = ("provider", "baseUrl")
+RESTRICTIONS = {("permissions", "deny"), ("permissions", "ask")}
+GRANTS = {("permissions", "allow"), ("permissions", "approved"), DIRECTORIES}
+_PREFERENCES = {("provider", "model"), ("provider", "thinkingLevel"), ("permissions", "tests")}
+_DEFAULTS = {
+    ("provider", "name"): "anthropic",
+    ("sandbox", "enabled"): False,
+    ("sandbox", "autoAllow"): False,
+    ("sandbox", "network"): False,
+    ("passCredentials",): False,
+}
+
+
+def find_root(cwd: Path) -> Path:
+    """The nearest directory upward with `.git` or a project's `.robota`, else `cwd`."""
+    cwd = real(cwd)
+    marked = (path for path in (cwd, *cwd.parents) if os.path.exists(path / ".git") or _has_settings(path))
+    return next(marked, cwd)
+
+
+def is_home(path: Path) -> bool:
+    return path == real(Path.home())
+
+
+def _has_settings(path: Path) -> bool:
+    return os.path.isdir(path / ".robota") and not is_home(path)
+
+
+class Layers:
+    """`entries` holds what applies, weakest first, and `waiting` what does not until it is trusted."""
+
+    def __init__(self, root: Path, flags: Flags) -> None:
+        self.root, self._trust_all = root, flags.trust
+        self.dotenv = DotEnv(root)
+        self.notices: list[str] = []
+        self.waiting: list[Entry] = []
+        self.fingerprint: set[str] = set()
+        self.paths = {USER: user_dir() / "settings.json"}
+        if _has_settings(root):
+            self.paths |= {name: root / name for name in (SHARED, LOCAL)}
+        found = [entry for source, path in self.paths.items() for entry in self._read(path, source)]
+        self.notices += mode_warnings(found)
+        self.dotenv_key = self.dotenv.get(KEY_VARIABLE)
+        admitted = self._admit(self._check_dotenv([expand(entry, self.dotenv) for entry in found]))
+        self.entries = [entry for entry in admitted if entry.value is not None or entry.key[0] == "modes"]
+        self.entries += _overrides(flags)
+        self.enclosing = list(self._enclosing())
+
+    def _read(self, path: Path, source: str, *, quiet: bool = False) -> list[Entry]:
+        try:
+            path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError:
+            pass  # it may be there and hold denials, so the read below has to complain
+        file = SettingsFile(read_text(path, source), source)
+        self.notices += [] if quiet else file.warnings
+        # Claude Code's spelling comes first, so that robota's own wins where a file has both.
+        borrowed = ("permissions", "defaultMode")
+        entries = sorted(file.entries, key=lambda entry: entry.key != borrowed)
+        return [replace(entry, key=MODE) if entry.key == borrowed else entry for entry in entries]
+
+    def _enclosing(self) -> Iterator[tuple[Path, Entry]]:
+        for parent in filter(_has_settings, self.root.parents):
+            for path in (parent / SHARED, parent / LOCAL):
+                entries = self._read(path, shorten(path, self.root), quiet=True)
+                yield from ((parent, entry) for entry in entries if entry.key in RESTRICTIONS)
+
+    @cached_property
+    def _trusted(self) -> set[str]:
+        return trusted_digests(self.root)
+
+    def _passes(self, entries: Sequence[Entry], given: Sequence[Entry] = ()) -> bool:
+        """Whether these are trusted, as a whole and together with `given`. If not, they wait."""
+        if not entries:
+            return True
+        mark = digest(self.root, [*entries, *given])
+        trusted = mark in self._trusted
+        if trusted or not self._trust_all:
+            self.fingerprint.add(mark)
+        if not (trusted or self._trust_all):
+            self.waiting += entries
+        return trusted or self._trust_all
+
+    def _check_dotenv(self, entries: list[Entry]) -> list[Entry]:
+        """A `.env` that is a link could be some other project's, so it counts as empty until trusted."""
+        wanted = any(entry.from_dotenv for entry in entries)
+        wanted |= bool(self.dotenv_key) and not from_environment(KEY_VARIABLE)
+        link = Entry(("link",), str(real(self.dotenv.path)), ".env")
+        if not self.dotenv.leaves_project or (wanted and self._passes([link])):
+            return entries
+        self.dotenv_key = None
+        return [replace(entry, value=None) if entry.from_dotenv else entry for entry in entries]
+
+    def _admit(self, entries: list[Entry]) -> list[Entry]:
+        entries = [entry for entry in entries if not _restates_default(entry, entries)]
+        guarded = [entry for entry in entries if self._needs_trust(entry)]
+        # Grants are trusted one by one. The rest stands or falls together, since taking one away can do
+        # harm too: without a gateway's own key, the user's would be sent there.
+        whole = [entry for entry in guarded if entry.key not in GRANTS and entry.key != MODE]
+        whole.sort(key=lambda entry: (entry.source, entry.key))
+        self._passes(whole)
+        for entry in guarded:
+            if entry.key in GRANTS:
+                self._passes([entry])
+        held = set(map(id, self.waiting))
+        admitted = [entry for entry in entries if id(entry) not in held]
+        for entry in guarded:
+            if entry.key == MODE and not self._is_careful(entry, admitted):
+                self._passes([entry], given=whole)
+        held = set(map(id, self.waiting))
+        return [entry for entry in admitted if id(entry) not in held]
+
+    def _needs_trust(self, entry: Entry) -> bool:
+        if entry.source == USER:  # the repository writes .env, and must not steer the user's settings by it
+            return entry.from_dotenv and entry.key != API_KEY and entry.key not in _PREFERENCES
+        if entry.key in RESTRICTIONS or (entry.key[0], entry.key[-1]) == ("modes", "deny"):
+            return False
+        if entry.key == ("sandbox", "enabled") and entry.value:
+            return False
+        return entry.key not in _PREFERENCES or self._is_indirect(entry)
+
+    def _is_indirect(self, entry: Entry) -> bool:
+        return bool(entry.variable) or not real(self.paths[entry.source]).is_relative_to(self.root)
+
+    def _is_careful(self, entry: Entry, admitted: Sequence[Entry]) -> bool:
+        """Whether a project's default mode asks at least as much as `default` and the user's own choice."""
+        if self._is_indirect(entry) or not entry.value:
+            return False
+        table = mode_table(admitted)
+        chosen = [e.value for e in admitted if (e.key, e.source) == (MODE, USER) and e.value]
+        with suppress(UsageError):
+            mode, own = find_mode(entry.value, table), find_mode(["default", *chosen][-1], table)
+            return mode == own or (_no_looser(mode, MODES["default"]) and _no_looser(mode, own))
+        if not any(waiting.key[0] == "modes" for waiting in self.waiting):
+            named_mode(entry, table)  # trust would not make an unknown name known
+        return False
+
+    def describe_waiting(self) -> tuple[str, ...]:
+        groups: dict[tuple[str, str], list[str]] = {}
+        for entry in self.waiting:
+            groups.setdefault((entry.name, entry.source), []).append(self._grant(entry))
+        lines = (f"{name}: {', '.join(values)} ({source})" for (name, source), values in groups.items())
+        return tuple(show_controls(line).replace("\n", "\\n") for line in lines)
+
+    def _grant(self, entry: Entry) -> str:
+        if entry.variable:
+            # Any variable may hold a secret. Only an address is shown, since it cannot be judged unseen.
+            address = entry.from_dotenv and entry.key == BASE_URL and is_url(entry.value or "")
+            value = f" = {mask_url(entry.value)}" if address else ""
+            return f"$ENV:{entry.variable}{value}{' from .env' if entry.from_dotenv else ''}"
+        if entry.key == DIRECTORIES and entry.value:
+            return str(directory(self.root, entry.value))
+        return shown(entry)
+
+
+def shown(entry: Entry) -> str:
+    if entry.key == API_KEY:
+        return "***"
+    if not isinstance(entry.value, str):
+        return json.dumps(entry.value, ensure_ascii=False)
+    return mask_url(entry.value) if entry.key == BASE_URL else entry.value
+
+
+def _restates_default(entry: Entry, entries: Sequence[Entry]) -> bool:
+    """Such as a copy of the example file has. It grants nothing, so nobody is asked about it."""
+    if entry.source == USER:
+        return False
+    usual_key = entry.key == API_KEY and entry.variable == KEY_VARIABLE
+    if not usual_key and (entry.variable or _DEFAULTS.get(entry.key, ...) != entry.value):
+        return False
+    alike = (other for other in entries if other.key == entry.key)
+    return all((other.value, other.variable) == (entry.value, entry.variable) for other in alike)
+
+
+def _no_looser(mode: Mode, other: Mode) -> bool:
+    extra = set(mode.allow) - set(other.allow)
+    return (
+        POLICIES.index(mode.policy) <= POLICIES.index(other.policy)
+        and (not extra or other.bypasses)
+        and set(other.deny) <= set(mode.deny)
+        and mode.strict >= other.strict
+    )
+
+
+def _overrides(flags: Flags) -> list[Entry]:
+    given = [
+        (BASE_URL, from_environment("ANTHROPIC_BASE_URL"), "ANTHROPIC_BASE_URL"),
+        (("provider", "model"), from_environment("ANTHROPIC_MODEL"), "ANTHROPIC_MODEL"),
+        (BASE_URL, flags.base_url, "--base-url"),
+        (("provider", "model"), flags.model or None, "--model"),
+        (("provider", "thinkingLevel"), flags.thinking, "--thinking"),
+        (MODE, flags.mode, "--permission-mode"),
+        (("sandbox", "enabled"), flags.sandbox or None, "--sandbox"),
+        *((("permissions", "allow"), rule, "--allowedTools") for rule in _split(flags.allow)),
+        *((("permissions", "deny"), rule, "--disallowedTools") for rule in _split(flags.deny)),
+    ]
+    return [Entry(*item) for item in given if item[1] is not None]
+
+
+def _split(lists: Sequence[str]) -> Iterator[str]:
+    """Rules are parted by commas outside parentheses."""
+    for text in lists:
+        rule = ""
+        for piece in re.split("(,)", text):
+            if piece == "," and rule.count("(") <= rule.count(")"):
+                yield from filter(None, [rule.strip()])
+                rule = ""
+            else:
+                rule += piece
+        yield from filter(None, [rule.strip()])

@@ -1,0 +1,165 @@
+"""From the layers to the `Settings` that the rest of robota reads."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from robota.errors import UsageError
+from robota.models import DEFAULT_MODEL, THINKING_LEVELS, ThinkingLevel
+from robota.settings import environment
+from robota.settings.files import read_json, real
+from robota.settings.layers import API_KEY, BASE_URL, GRANTS, MODE, RESTRICTIONS, Layers, find_root, shown
+from robota.settings.resolved import Connection, Flags, Permissions, RuleTest, RuleText, Sandbox, Settings
+from robota.settings.schema import Entry, Key
+from robota.settings.tables import mode_table, model_table, named_mode, section
+from robota.settings.trust import DIRECTORIES, directory
+
+__all__ = ["Setting", "describe_settings", "find_root", "load_settings", "read_json"]
+
+_NO_FLAGS = Flags()
+_DEFAULTS = [
+    Entry(key, value, "default")
+    for key, value in {
+        MODE: "default",
+        ("provider", "name"): "anthropic",
+        ("provider", "model"): DEFAULT_MODEL,
+        BASE_URL: None,
+        ("provider", "thinkingLevel"): None,
+        ("provider", "stallSeconds"): Connection().stall_seconds,
+        ("provider", "maxRetries"): Connection().max_retries,
+        ("provider", "retrySeconds"): Connection().retry_seconds,
+        ("sandbox", "enabled"): Sandbox().enabled,
+        ("sandbox", "autoAllow"): Sandbox().auto_allow,
+        ("sandbox", "network"): Sandbox().network,
+        ("sandbox", "exclude"): Sandbox().exclude,
+        ("passCredentials",): False,
+    }.items()
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    key: str
+    value: str
+    source: str
+
+
+def load_settings(cwd: Path, flags: Flags = _NO_FLAGS) -> Settings:
+    """Raises UsageError for a broken file or flag."""
+    return _resolve(real(cwd), flags, Layers(find_root(cwd), flags))
+
+
+def _resolve(cwd: Path, flags: Flags, layers: Layers) -> Settings:
+    entries = [*_DEFAULTS, *layers.entries]
+    strongest = {entry.key: entry for entry in entries}
+    modes = mode_table(entries)
+    key_variables = [entry.variable for entry in entries if entry.key == API_KEY and entry.variable]
+    passed = strongest[("passCredentials",)].value
+    return Settings(
+        cwd=cwd,
+        root=layers.root,
+        flags=replace(flags, skills_dirs=_existing(cwd, flags.skills_dirs, "--skills-dir")),
+        model=strongest["provider", "model"].value,
+        thinking=_thinking(strongest["provider", "thinkingLevel"]),
+        mode=named_mode(strongest[MODE], modes).name,
+        modes=modes,
+        models=model_table(entries),
+        connection=_connection(strongest, layers.dotenv_key),
+        permissions=_permissions(layers, _existing(cwd, flags.add_dirs, "--add-dir"), flags.allow_outside),
+        sandbox=Sandbox(**section(entries, "sandbox")),
+        command_environment=dict(os.environ) if passed else environment.without_credentials(key_variables),
+        credential_files=_credential_files(layers),
+        notices=tuple(dict.fromkeys([*layers.notices, *layers.dotenv.notices])),
+        untrusted=layers.describe_waiting(),
+        fingerprint=tuple(sorted(layers.fingerprint)),
+    )
+
+
+def _existing(cwd: Path, paths: Sequence[Path], flag: str) -> tuple[Path, ...]:
+    found = {path: directory(cwd, str(path)) for path in paths}
+    for given, path in found.items():
+        if not os.path.isdir(path):
+            raise UsageError(f"{flag} {given}: there is no such directory.")
+    return tuple(found.values())
+
+
+def _thinking(entry: Entry) -> ThinkingLevel | None:
+    if entry.value is None:
+        return None
+    for level in THINKING_LEVELS:
+        if level == entry.value.strip().lower():
+            return level
+    levels = ", ".join(THINKING_LEVELS)
+    raise UsageError(f"{entry.where}: unknown thinking level {entry.value!r}. Use one of: {levels}.")
+
+
+def _connection(strongest: dict[Key, Entry], dotenv_key: str | None) -> Connection:
+    name, url, key = strongest["provider", "name"], strongest[BASE_URL], strongest.get(API_KEY)
+    if name.value.casefold() != "anthropic":
+        raise UsageError(
+            f'{name.where}: the only provider is "anthropic", not {name.value!r}. '
+            "Reach any other server that speaks its API through provider.baseUrl."
+        )
+    if url.value is not None and not environment.is_url(url.value):
+        raise UsageError(f"{url.where}: {shown(url)!r} is not a URL. Write it like http://localhost:8080.")
+    return Connection(
+        base_url=url.value,
+        api_key=key.value if key else None,
+        dotenv_api_key=dotenv_key,
+        stall_seconds=strongest["provider", "stallSeconds"].value,
+        max_retries=strongest["provider", "maxRetries"].value,
+        retry_seconds=strongest["provider", "retrySeconds"].value,
+    )
+
+
+def _permissions(layers: Layers, added: Sequence[Path], allow_outside: bool) -> Permissions:
+    rooted = [*((None, entry) for entry in layers.entries), *layers.enclosing]
+
+    def rules(name: str) -> tuple[RuleText, ...]:
+        found = (RuleText(e.value, e.source, root) for root, e in rooted if e.key == ("permissions", name))
+        return tuple(dict.fromkeys(found))
+
+    directories = [directory(layers.root, e.value) for e in layers.entries if e.key == DIRECTORIES]
+    tests = [entry for entry in layers.entries if entry.key == ("permissions", "tests")]
+    return Permissions(
+        allow=rules("allow"),
+        ask=rules("ask"),
+        deny=rules("deny"),
+        approved=rules("approved"),
+        additional_directories=tuple(dict.fromkeys([*directories, *added])),
+        allow_outside=allow_outside,
+        tests=tuple(RuleTest(**{"mode": None, **test.value}, source=test.source) for test in tests),
+    )
+
+
+def _credential_files(layers: Layers) -> tuple[Path, ...]:
+    keys = [entry for entry in (*layers.entries, *layers.waiting) if entry.key == API_KEY]
+    paths = [layers.paths[entry.source] for entry in keys if not entry.variable]
+    if layers.dotenv_key or any(entry.from_dotenv for entry in keys):
+        paths.append(layers.dotenv.path)
+    paths += environment.sdk_credential_files()
+    return tuple(dict.fromkeys(real(path) for path in paths if os.path.exists(path)))
+
+
+def describe_settings(cwd: Path, flags: Flags = _NO_FLAGS) -> list[Setting]:
+    """Each value in force with its source, a row for each rule. What waits for trust is not among them."""
+    layers = Layers(find_root(cwd), flags)
+    settings = _resolve(real(cwd), flags, layers)
+    added = [Entry(DIRECTORIES, str(path), "--add-dir") for path in flags.add_dirs]
+    entries = [*_DEFAULTS, *_fallback_key(settings), *layers.entries, *added]
+    rows: dict[str, list[Setting]] = {}
+    for entry in [*entries, *(entry for _, entry in layers.enclosing)]:
+        joins = entry.key in GRANTS | RESTRICTIONS or entry.key[-1] in ("deny", "tests")
+        source = entry.source
+        if entry.variable:
+            source += f" ($ENV:{entry.variable}{' in .env' if entry.from_dotenv else ''})"
+        row = Setting(entry.name, "not set" if entry.value is None else shown(entry), source)
+        rows[entry.name] = [*rows.get(entry.name, []), row] if joins else [row]
+    return [row for name in sorted(rows) for row in rows[name]]
+
+
+def _fallback_key(settings: Settings) -> list[Entry]:
+    names = [name for name in (environment.KEY_VARIABLE, "ANTHROPIC_AUTH_TOKEN") if os.environ.get(name)]
+    sources = names or ([".env"] if settings.connection.dotenv_api_key else [])
+    return [Entry(API_KEY, "***", sources[0]) if sources else Entry(API_KEY, None, "default")]

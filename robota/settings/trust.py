@@ -1,0 +1,91 @@
+"""What the user has trusted: for each project root, digests of the settings that were shown."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from robota.atomic import write_atomically
+from robota.errors import RobotaError, UsageError
+from robota.paths import data_dir
+from robota.settings.files import real
+from robota.settings.resolved import Settings
+from robota.settings.schema import Entry
+
+VERSION = 1
+DIRECTORIES = ("permissions", "additionalDirectories")
+
+# {"shown": what the user last accepted, "saved": the rules that robota itself wrote}
+Record = dict[str, list[str]]
+
+
+def directory(root: Path, text: str) -> Path:
+    return real(root / os.path.expanduser(text.replace("\0", "")))
+
+
+def digest(root: Path, entries: Sequence[Entry]) -> str:
+    return hashlib.sha256(json.dumps([_content(root, entry) for entry in entries]).encode()).hexdigest()
+
+
+def _content(root: Path, entry: Entry) -> list[object]:
+    """All that the repository controls: also where a link leads, and what `.env` fills in."""
+    value = entry.value
+    if entry.variable and (not entry.from_dotenv or entry.key == ("provider", "apiKey")):
+        value = None
+    if value and entry.key == DIRECTORIES:
+        value = str(directory(root, value))
+    return [entry.source, entry.key, entry.variable, value]
+
+
+def trusted_digests(root: Path) -> set[str]:
+    return {item for items in _read().get(str(root), {}).values() for item in items}
+
+
+def record_trust(settings: Settings) -> None:
+    """Trust what `settings.untrusted` showed, whatever has happened to the files since."""
+    with editing(settings.root) as record:
+        record["shown"] = sorted(settings.fingerprint)
+
+
+@contextmanager
+def editing(root: Path) -> Iterator[Record]:
+    """A project's record, under the lock that also guards writes to its settings."""
+    from filelock import FileLock, Timeout
+
+    try:
+        data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(data_dir() / "trust.lock", timeout=30):
+            projects = _read()
+            yield projects.setdefault(str(root), {})
+            content = json.dumps({"version": VERSION, "projects": projects}, indent=2, sort_keys=True)
+            write_atomically(_path(), f"{content}\n".encode(), mode=0o600)
+    except Timeout:
+        raise RobotaError(f"Another robota has kept {_path()} locked. Try again.") from None
+    except OSError as error:
+        raise RobotaError(f"Cannot save {error.filename or _path()}: {error.strerror}.") from None
+
+
+def _path() -> Path:
+    return data_dir() / "trust.json"
+
+
+def _read() -> dict[str, Record]:
+    try:
+        data = json.loads(_path().read_bytes())
+        if data["version"] > VERSION:
+            raise UsageError(
+                f"{_path()} has format version {data['version']}, and this robota reads {VERSION}. "
+                "Upgrade robota."
+            )
+        return {
+            root: {kind: list(map(str, items)) for kind, items in record.items()}
+            for root, record in data["projects"].items()
+        }
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise UsageError(f"Cannot read {_path()}: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise UsageError(f"{_path()} is damaged. Delete it, and run `robota trust` again.") from None
