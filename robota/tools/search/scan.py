@@ -81,7 +81,7 @@ def compile_query(query: Query) -> "regex.Pattern[str]":
         try:
             return regex.compile(pattern, flags)  # in which a [ inside a set is itself
         except regex.error as error:
-            raise ValueError(error.msg) from error
+            raise ValueError(str(error).partition(" at position")[0]) from error
 
 
 def _respell(match: re.Match[str]) -> str:

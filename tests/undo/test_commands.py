@@ -1,0 +1,180 @@
+"""Undoing what shell commands changed."""
+
+import os
+import shutil
+
+import pytest
+
+from robota.undo import snapshots
+from tests.support import git, write
+
+
+def picture(root, skip=".git"):
+    return {
+        str(path.relative_to(root)): (
+            path.lstat().st_mode,
+            os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes(),
+        )
+        for path in root.rglob("*")
+        if skip not in path.parts
+    }
+
+
+@pytest.fixture
+def files(project):
+    for name in ("a.txt", "b.txt", "src/c.txt", "src/deep/d.txt", "tracked.log", 'odd\n"name\t'):
+        write(project / name, f"{name}\r\nmixed\n")
+    write(project / ".gitignore", "*.log\nbuild/\n")
+    (project / "link").symlink_to("a.txt")
+    git(project, "add", "-f", ".")
+    git(project, "commit", "-qm", "first")
+    write(project / "untracked.bin", b"\0\xff").chmod(0o600)
+    write(project / "logs/ignored.log", "mine")
+    write(project / "build/1/2/3/4/5/6/7/8/9/out", "mine")
+    (project / "empty/inner").mkdir(parents=True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo x >> a.txt; echo x > tracked.log; rm untracked.bin odd*",
+        "mv src moved; mkdir -p new/deep; touch new/deep/e empty/inner/f logs/g",
+        "chmod +x a.txt; chmod 644 untracked.bin",
+        "ln -sf b.txt link; ln -s nowhere dangling",
+        "rm link; echo x > link; ln -sf b.txt a.txt",
+        "ln -f b.txt a.txt",
+        "rm -r src; echo x > src",
+        "rm a.txt; mkdir -p a.txt/x; echo x > a.txt/x/y",
+        "mv src moved; ln -s moved src",
+        "cp -p a.txt b.txt; touch -r a.txt b.txt",
+        "git rm a.txt; git commit --amend -m b; git reflog expire --expire=now --all; git gc --prune=now",
+        "rm -rf .git src a.txt",
+    ],
+)
+def test_a_command_is_undone_and_redone_exactly(session, project, files, command):
+    before = picture(project)
+    session.run(command)
+    after = picture(project)
+    assert after != before
+    assert all(step.by_command for step in session.store.plan(session.log).steps)
+    session.resume()
+    assert session.undo() == {}
+    assert picture(project) == before
+    assert session.undo() == {}
+    assert picture(project) == after
+
+
+def test_a_file_that_lost_its_ignore_rule_is_never_deleted(session, project, files):
+    session.run("echo > .gitignore; echo more >> logs/ignored.log; echo more >> build/1/2/3/4/5/6/7/8/9/out")
+    assert [checkpoint.path for checkpoint in session.log] == [str(project / ".gitignore")]
+
+
+def test_a_file_that_gained_an_ignore_rule_is_not_taken_for_deleted(session, project, files):
+    session.run("echo '*.bin' >> .gitignore; echo x > build/new; git add -f logs/ignored.log")
+    assert [checkpoint.path for checkpoint in session.log] == [str(project / ".gitignore")]
+
+
+def test_what_the_user_changes_between_commands_is_theirs(session, project, files):
+    session.run("echo x > a.txt")
+    write(project / "b.txt", "user")
+    write(project / "notes", "user")
+    session.run("echo y > a.txt")
+    assert [step.path.name for step in session.store.plan(session.log).steps] == ["a.txt"]
+
+
+def test_a_change_that_keeps_size_and_time_is_seen_in_a_settled_file(session, project, files, monkeypatch):
+    monkeypatch.setattr(snapshots, "_CLOCK_TICK_NS", 0)
+    session.run("sleep 0.05")
+    session.run("touch -r a.txt .git/time; cat b.txt > a.txt; touch -r .git/time a.txt")
+    assert [checkpoint.path for checkpoint in session.log] == [str(project / "a.txt")]
+
+
+def test_git_state_is_untouched_and_no_hook_filter_or_lock_matters(session, project, files, tmp_path):
+    trap = write(tmp_path / "trap", f"#!/bin/sh\ntouch {tmp_path}/sprung\n")
+    trap.chmod(0o755)
+    write(project / ".gitattributes", "* text=auto eol=lf filter=trap ident\n")
+    for key in ("filter.trap.clean", "filter.trap.smudge", "core.fsmonitor"):
+        git(project, "config", key, str(trap))
+    shutil.copy(trap, project / ".git/hooks/post-index-change")
+    write(project / ".git/index.lock", "")
+    before = picture(project, skip=None)
+    session.run("echo x > a.txt")
+    assert session.undo() == {}
+    assert picture(project, skip=None) == before
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize("submodule", [False, True])
+def test_a_nested_repository_is_covered_and_keeps_its_git_directory(session, project, submodule):
+    write(project / "inner/a", "old")
+    for command in ("init -q", "add a", "commit -qm first"):
+        git(project / "inner", *command.split())
+    if submodule:
+        git(project, "add", "inner")
+    before = picture(project, skip=None)
+    session.run("echo new > inner/a")
+    session.undo()
+    assert picture(project, skip=None) == before
+
+
+def test_only_what_changed_is_kept_and_only_once(session, project, files):
+    session.run("true")
+    assert list(session.directory.iterdir()) == []
+    session.run("echo same > a.txt; echo same > new")
+    assert len(list(session.directory.iterdir())) == 2
+
+
+def test_a_store_inside_the_project_does_not_record_itself(session, project, files):
+    session.directory = project / "data/undo"
+    session.resume()
+    session.run("echo x > a.txt")
+    session.run("echo y > a.txt")
+    assert {checkpoint.path for checkpoint in session.log} == {str(project / "a.txt")}
+
+
+def test_outside_git_there_is_one_notice(session, project):
+    shutil.rmtree(project / ".git")
+    assert session.store.snapshot() is None
+    [notice] = session.store.take_notices()
+    assert "not a git project" in notice
+    assert session.store.snapshot() is None
+    assert session.store.take_notices() == []
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"),
+    [
+        ("MAX_FILES", "files are not ignored"),
+        ("MAX_TOTAL_BYTES", "MB of files"),
+        ("MAX_SECONDS", "takes over"),
+        ("MAX_STORED_BYTES", "of undo data"),
+    ],
+)
+def test_past_a_limit_there_is_a_notice_and_no_snapshot(session, files, monkeypatch, limit, cause):
+    session.write("a.txt", "x")
+    monkeypatch.setattr(snapshots, limit, 0)
+    assert session.store.snapshot() is None
+    assert cause in session.store.take_notices()[0]
+
+
+def test_a_large_file_is_named_and_left_alone(session, project, files):
+    write(project / "large", bytes(snapshots.MAX_FILE_BYTES + 1))
+    session.run("echo x > a.txt")
+    assert session.store.take_notices() == []
+    session.run("echo small > large")
+    assert "large cannot be undone" in session.store.take_notices()[0]
+    assert [step.path.name for step in session.store.plan(session.log).steps] == ["a.txt"]
+
+
+def test_a_flood_of_new_files_does_not_cost_the_old_ones(session, project, files, monkeypatch):
+    monkeypatch.setattr(snapshots, "MAX_FILES", 20)
+    session.run("rm a.txt; touch new{1..30}")
+    assert "only a part" in session.store.take_notices()[0]
+    session.undo()
+    assert (project / "a.txt").exists()
+
+
+def test_a_store_that_cannot_be_written_gives_a_notice(session, files):
+    write(session.directory, "a file in the way")
+    assert session.store.snapshot() is None
+    assert "not what commands change" in session.store.take_notices()[0]
