@@ -1,4 +1,4 @@
-"""What the Messages API refuses with a 400. Written apart from robota's own tables, so that it checks them."""
+"""What the Messages API refuses with a 400. Kept apart from the tables in robota, so that it checks them."""
 
 import base64
 import hashlib

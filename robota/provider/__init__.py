@@ -1,0 +1,1 @@
+"""Requests to the model, through the `anthropic` SDK."""

@@ -1,0 +1,135 @@
+"""From a conversation to the body of a request.
+
+The same history always gives the same blocks: signed thinking and the prompt cache both depend on that.
+"""
+
+import json
+from collections.abc import Sequence
+
+from pydantic_core import to_json
+
+from robota.messages import Image, Json, Message, Reply, ToolResult, UserMessage
+from robota.models import THINKING_LEVELS, ModelInfo
+from robota.provider.base import Request
+from robota.text import clean
+
+_CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+_SMALLEST_BUDGET = 1024
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 32_000, "max": 48_000}
+
+
+def request_body(request: Request, *, eager_input: bool = False) -> Json:
+    """`eager_input` has long arguments streamed as they are written, where silence would look like a stall."""
+    prefix, info = request.prefix, request.info
+    max_tokens = min(request.max_tokens or info.max_output, info.max_output)
+    system, turns = _texts(prefix.system), wire_messages(request.messages)
+    body: Json = {"model": request.model, "max_tokens": max_tokens, "stream": True}
+    body |= _thinking(request.thinking, info, max_tokens)
+    if system:
+        body["system"] = system
+    if prefix.tools:
+        body["tools"] = [
+            tool | {"eager_input_streaming": True} if eager_input else tool for tool in prefix.tools
+        ]
+        if request.tools_off:
+            body["tool_choice"] = {"type": "none"}
+    # A lone question without tools, such as a request for a summary, is never read back from the cache.
+    if prefix.tools or len(turns) > 1:
+        # The user turn before the last is where the previous request ended. A read looks back only 20 blocks.
+        for blocks in (system, *(turn["content"] for turn in turns[-1:-4:-2])):
+            if blocks:
+                blocks[-1] = blocks[-1] | _CACHE_MARK
+    return body | {"messages": turns}
+
+
+def encode(body: Json) -> bytes:
+    try:
+        return to_json(body, inf_nan_mode="null")
+    except ValueError:  # a lone surrogate
+        return clean(json.dumps(body, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def wire_messages(messages: Sequence[Message]) -> list[Json]:
+    """Turns that alternate, and begin and end with the user's."""
+    turns: list[Json] = []
+    results: list[Json] = []
+    said: list[Json] = []
+    for message in messages:
+        if isinstance(message, ToolResult):
+            results.append(_result(message))
+        elif isinstance(message, UserMessage):
+            said += [*_texts(*message.notes), *map(_image, message.images), *_texts(message.text)]
+        elif blocks := _sendable(message):
+            turns += [_user_turn(results + said), {"role": "assistant", "content": blocks}]
+            results, said = [], []
+    return [*turns, _user_turn(results + said)]
+
+
+def _user_turn(blocks: list[Json]) -> Json:
+    return {"role": "user", "content": blocks or _texts("Continue.")}
+
+
+def _is_blank(text: str) -> bool:
+    return not text or text.isspace()
+
+
+def _texts(*texts: str) -> list[Json]:
+    return [{"type": "text", "text": text} for text in texts if not _is_blank(text)]
+
+
+def _image(image: Image) -> Json:
+    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
+
+
+def _result(result: ToolResult) -> Json:
+    block: Json = {"type": "tool_result", "tool_use_id": result.call_id}
+    if result.images and not result.is_error:
+        block["content"] = [*_texts(result.text), *map(_image, result.images)]
+    else:
+        block["content"] = "(no output)" if _is_blank(result.text) else result.text
+    if result.is_error:
+        block["is_error"] = True
+    return block
+
+
+def _sendable(reply: Reply) -> list[Json]:
+    blocks = [block for block in reply.content if _can_be_sent(block, reply)]
+    while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):  # it led to nothing
+        blocks.pop()
+    return blocks
+
+
+def _can_be_sent(block: Json, reply: Reply) -> bool:
+    """Unknown kinds stay behind: a session recovers from the signature that this may break, not from a 400."""
+    match block.get("type"):
+        case "tool_use" | "redacted_thinking":
+            return True
+        case "text":
+            return not _is_blank(block.get("text", ""))
+        case "thinking":
+            return bool(block.get("signature"))
+        case "server_tool_use":
+            return any(other.get("tool_use_id") == block.get("id") for other in reply.content)
+    return "tool_use_id" in block and any(
+        other.get("type") == "server_tool_use" and other.get("id") == block["tool_use_id"]
+        for other in reply.content
+    )
+
+
+def _thinking(level: str | None, info: ModelInfo, max_tokens: int) -> Json:
+    if info.thinking == "none" or (level is None and not info.thinks_by_default):
+        return {}
+    if level == "off" and info.can_disable_thinking:
+        return {"thinking": {"type": "disabled"}}
+    if info.thinking == "budget":
+        # The budget comes out of max_tokens, and the answer needs room too.
+        budget = min(_BUDGETS.get(level or "medium", _SMALLEST_BUDGET), max_tokens * 3 // 4)
+        return (
+            {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= _SMALLEST_BUDGET else {}
+        )
+    fields: Json = {"thinking": {"type": "adaptive", "display": "summarized"}}
+    efforts = [name for name in THINKING_LEVELS if name in info.efforts]
+    if level in THINKING_LEVELS and efforts:
+        within = [name for name in efforts if THINKING_LEVELS.index(name) <= THINKING_LEVELS.index(level)]
+        fields["output_config"] = {"effort": within[-1] if within else efforts[0]}
+    return fields
