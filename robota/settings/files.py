@@ -14,8 +14,8 @@ from robota.errors import UsageError
 from robota.text import decode
 
 LARGEST = 4_000_000
-_STRING = r'"(?:[^"\\\r\n]|\\.)*+"'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/|[\ufeff\xa0\u200b])")
+_STRING = r'"(?:[^"\\\r\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/|[\ufeff\xa0\u200b])|/\*[\s\S]*")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])")
 _GAP = re.compile(r"[\s,:]*")
 

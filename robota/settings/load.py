@@ -129,7 +129,7 @@ def _permissions(layers: Layers, added: Sequence[Path], allow_outside: bool) -> 
         approved=rules("approved"),
         additional_directories=tuple(dict.fromkeys([*directories, *added])),
         allow_outside=allow_outside,
-        tests=tuple(RuleTest(**{"mode": None, **test.value}, source=test.source) for test in tests),
+        tests=tuple(RuleTest(**test.value, source=test.source) for test in tests),
     )
 
 

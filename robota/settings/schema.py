@@ -121,7 +121,8 @@ class SettingsFile:
         given = {name: item for name, item in self._members(key, value, kind).items() if item is not None}
         if missing := kind.keys() - given.keys() - {"mode"}:
             raise UsageError(f"{self._at(key)} needs {' and '.join(sorted(missing))}.")
-        return {name: self._check((*key, name), item, kind[name]) for name, item in given.items()}
+        checked = {name: self._check((*key, name), item, kind[name]) for name, item in given.items()}
+        return dict.fromkeys(kind) | checked
 
     def _members(self, key: tuple[str | int, ...], value: Any, kind: Mapping[str, Any]) -> dict[str, Any]:
         members = {}
