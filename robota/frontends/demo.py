@@ -1,0 +1,146 @@
+"""`robota demo`: a scripted model drives the real engine, gate and tools in a throw-away project."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.text import Text
+
+from robota.assemble import assemble
+from robota.engine.core import Engine
+from robota.frontends.repl.app import Repl
+from robota.frontends.repl.printer import QUIET
+from robota.frontends.repl.terminal import STDIN, Terminal, can_draw
+from robota.messages import Json, Reply, ToolResult
+from robota.provider.base import OnDelta, Request
+from robota.settings.load import load_settings
+from robota.settings.resolved import Flags
+
+_MODEL = "scripted-demo"
+_TEST = "python3 -m unittest"
+_RULES = {"allow": [f"Bash({_TEST})"], "deny": ["Bash(rm -rf *)"]}
+_FILES = {
+    ".robota/settings.json": json.dumps({"permissions": _RULES}),
+    "stats.py": "def mean(values):\n    return sum(values) // len(values)\n",
+    "test_stats.py": (
+        "import unittest\n\nfrom stats import mean\n\n\nclass MeanTest(unittest.TestCase):\n"
+        "    def test_mean_keeps_the_fraction(self):\n        self.assertEqual(mean([1, 2]), 1.5)\n"
+    ),
+}
+
+# What the model says, and the call that it makes, if any.
+_Step = tuple[str, tuple[str, Json] | None]
+
+
+def _script() -> Generator[_Step, ToolResult, None]:
+    """Each step is sent the real result of its call, and claims nothing that the result does not show."""
+    test = ("Bash", {"command": _TEST})
+    result = yield "", test
+    if "AssertionError" not in result.text:
+        yield "The test could not be run, so the script ends here.", None
+    yield (
+        "It fails. I'll clear the caches and try again.",
+        ("Bash", {"command": f"rm -fr __pycache__ && {_TEST}"}),
+    )
+    yield (
+        "A rule forbids that, however the flags are spelt. I'll read the code.",
+        ("Read", {"filePath": "stats.py"}),
+    )
+    edit = {"filePath": "stats.py", "oldString": "//", "newString": "/"}
+    result = yield "`//` throws the fraction away.", ("Edit", edit)
+    if result.is_error:
+        yield "The edit was not made, so `stats.py` is unchanged and the test **still fails**.", None
+    result = yield "", test
+    if result.is_error:
+        yield "The edit is in, but the test **did not pass**.", None
+    yield "Fixed: `mean` now uses true division, and the test **passes**.", None
+
+
+class _ScriptedProvider:
+    def __init__(self, pause: float) -> None:
+        self._steps, self._pause = _script(), pause
+
+    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+        results = [message for message in request.messages if isinstance(message, ToolResult)]
+        words, call = self._steps.send(results[-1]) if results else next(self._steps)
+        await asyncio.sleep(self._pause * 10)
+        for word in re.findall(r"\S+\s*", words):
+            on_delta("text", word)
+            await asyncio.sleep(self._pause)
+        blocks: list[Json] = [{"type": "text", "text": words}] if words else []
+        if call:
+            blocks.append(
+                {"type": "tool_use", "id": f"demo_{len(results)}", "name": call[0], "input": call[1]}
+            )
+        return Reply(tuple(blocks), _MODEL, "tool_use" if call else "end_turn")
+
+    async def warm_up(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
+
+
+class _SelfAnswering(Terminal):
+    async def ask(self, question: str, rows: Sequence[Text] = (), *, unexpected: bool = False) -> str:
+        self.out.gap()
+        self.out.rows(rows)
+        self.out.say(f"{question} y  (the demo answers, since there is no terminal)")
+        return "y"
+
+
+async def run_demo() -> int:
+    with _throw_away_project() as project:
+        settings = load_settings(project, Flags(model=_MODEL, trust=True, context_files=False))
+        provider = _ScriptedProvider(0.04 if can_draw() else 0)
+        engine = assemble(settings, connect=lambda _: provider)
+        try:
+            repl = Repl(engine, _terminal(engine))
+            return await repl.run(_play(repl))
+        finally:
+            await engine.close()
+
+
+def _terminal(engine: Engine) -> Terminal:
+    if can_draw():
+        from robota.frontends.repl.screen import Screen
+
+        return Screen(engine, completer=None)
+    return Terminal(engine) if os.isatty(STDIN) and sys.stdout.isatty() else _SelfAnswering(engine)
+
+
+async def _play(repl: Repl) -> None:
+    repl.out.say(
+        ("robota demo", "bold"), ("  The model is scripted. The engine, gate and tools are real.", QUIET)
+    )
+    repl.out.hint(f"Rules: allow {_RULES['allow'][0]}, deny {_RULES['deny'][0]}")
+    await repl.engine.prompt("Fix the failing test.")
+    repl.out.gap()
+    repl.out.hint("That project was a throw-away. To start in one of yours, run: robota")
+
+
+@contextmanager
+def _throw_away_project() -> Iterator[Path]:
+    """With a home directory of its own, so that nothing of the user's is read or written."""
+    saved = dict(os.environ)
+    with tempfile.TemporaryDirectory(prefix="robota-demo-") as directory:
+        home = Path(directory).resolve()
+        for name, text in _FILES.items():
+            (path := home / "demo" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        for name in saved:
+            if name.startswith(("ANTHROPIC_", "XDG_", "GIT_", "ROBOTA_")):
+                del os.environ[name]
+        search_path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+        os.environ.update(HOME=str(home), PATH=search_path, PYTHONDONTWRITEBYTECODE="1")
+        try:
+            yield home / "demo"
+        finally:
+            os.environ.clear()
+            os.environ.update(saved)

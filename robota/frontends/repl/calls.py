@@ -1,0 +1,152 @@
+"""How a tool call looks: its line, its output, its diff and its approval."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from rich.cells import chop_cells
+from rich.text import Text
+
+from robota.events import ApprovalRequested
+from robota.frontends.repl.printer import BAD, GOOD, QUIET, WARN, clip, duration, styled, window, wrap
+from robota.messages import ToolCall, ToolResult
+from robota.paths import shorten
+from robota.text import count, show_controls, strip_controls
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_OUTPUT_ROWS, _DIFF_ROWS = 4, 40
+_NOT_RUN = {
+    "Permission denied": "denied",
+    "Skipped:": "skipped",
+    "Cancelled:": "stopped",
+    "The user stopped": "stopped",
+}
+
+
+def title(call: ToolCall, cwd: Path) -> Text:
+    subject = call.subject[:2000]
+    if call.name in ("Read", "Write", "Edit") and subject:
+        subject = shorten(Path(subject), cwd)
+    if place := call.input.get("path") or call.input.get("workingDirectory"):
+        subject += f" in {shorten(Path(str(place)), cwd)}"
+    return styled((call.name, "bold"), f" {subject}".rstrip())
+
+
+def result_rows(call: ToolCall, result: ToolResult, cwd: Path, *, with_diff: bool = True) -> list[Text]:
+    outcome = _outcome(call, result)
+    facts = " · ".join(filter(None, [outcome, duration(result.seconds) if result.seconds >= 0.05 else ""]))
+    mark = ("✓ ", GOOD) if not result.is_error else ("✗ ", BAD)
+    if outcome in ("skipped", "stopped"):
+        mark = ("○ ", QUIET)
+    rows = [styled(clip(mark, title(call, cwd), spare=len(facts) + 2), (f"  {facts}".rstrip(), QUIET))]
+    if result.diff and with_diff:
+        diff = diff_rows(result.diff)
+        return rows + diff[:_DIFF_ROWS] + _more(len(diff) - _DIFF_ROWS, "more")
+    if outcome in ("skipped", "stopped") or result.text == "Permission denied by the user.":
+        return rows
+    if outcome == "denied" or (result.is_error and call.name != "Bash"):
+        cause = wrap((result.text[:2000].removeprefix("Permission denied: "), QUIET), "  ")
+        return rows + cause[:8] + _more(len(cause) - 8, "more")
+    return rows + _output_rows(result.text) if call.name == "Bash" else rows
+
+
+def _outcome(call: ToolCall, result: ToolResult) -> str:
+    if result.is_error:
+        # A command that ran has a duration, whatever words its output begins with.
+        words = (word for start, word in _NOT_RUN.items() if result.text.startswith(start))
+        return "failed" if result.seconds else next(words, "failed")
+    if result.diff:
+        signs = [sign for _, sign, _ in _diff_lines(result.diff)]
+        return f"+{signs.count('+')} -{signs.count('-')}"
+    if result.images:
+        return "image"
+    if call.name in ("Glob", "Grep") and re.match(r"No (matches|files)", result.text):
+        return "nothing found"
+    return count(len(result.text.splitlines()), "line") if call.name in ("Read", "Glob", "Grep") else ""
+
+
+def _output_rows(text: str) -> list[Text]:
+    lines = [line for line in text.split("\n") if line.strip() and line != "(no output)"]
+    rows = [clip((f"  {line[:2000]}", QUIET)) for line in lines[-_OUTPUT_ROWS:]]
+    return _more(len(lines) - _OUTPUT_ROWS, "earlier") + rows
+
+
+def _more(lines: int, which: str) -> list[Text]:
+    return [clip((f"  … {count(lines, f'{which} line')} (Ctrl-O)", QUIET))] if lines > 0 else []
+
+
+def _diff_lines(diff: str) -> list[tuple[str, str, str]]:
+    """The line number, sign and text of each line of one file's diff."""
+    lines: list[tuple[str, str, str]] = []
+    old = new = -1
+    for line in diff.removesuffix("\n").split("\n"):
+        sign = line[:1]
+        if hunk := _HUNK.match(line):
+            lines += [("⋮", " ", "")] if lines else []
+            old, new = int(hunk[1]), int(hunk[2])
+        elif old >= 0 and sign in ("-", "+", " "):
+            lines.append((str(old if sign == "-" else new), sign, line[1:]))
+            old, new = old + (sign != "+"), new + (sign != "-")
+        elif old >= 0 or not line.startswith(("--- ", "+++ ")):
+            lines.append(("", " ", line))
+    return lines
+
+
+def diff_rows(diff: str, safe: Callable[[str], str] = strip_controls) -> list[Text]:
+    """With line numbers. A long line is folded, never cut."""
+    lines = _diff_lines(diff)
+    digits = max((len(number) for number, _, _ in lines), default=0)
+    room = max(window().columns - digits - 6, 8)
+    rows = []
+    for number, sign, text in lines:
+        style = {"+": GOOD, "-": BAD}.get(sign, "")
+        for piece in chop_cells(safe(text).expandtabs(4), room) or [""]:
+            rows.append(styled((f"  {number:>{digits}} ", QUIET), (f"{sign} {piece}", style)))
+            number = ""
+    return rows
+
+
+def approval_rows(request: ApprovalRequested, cwd: Path) -> list[Text]:
+    """All that would run or change, with nothing left out and nothing invisible."""
+    call = request.call
+    rows = wrap(styled(("[Permission Required]", f"bold {WARN}"), " Tool: ", (call.name, "bold")))
+    arguments = {"filePath": call.subject} if request.diff else call.input
+    for number, (name, value) in enumerate(arguments.items()):
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = shorten(Path(text), cwd) if name == "filePath" else text
+        first, *others = show_controls(text).split("\n")
+        label = f"  {'' if number else 'Arguments:':10} {show_controls(name)}: "
+        rows.append(styled((label, QUIET), (first, "bold")))
+        # The bar keeps a line of the command from passing for one of robota's own.
+        rows += [styled(("  │ ", QUIET), (line, "bold")) for line in others]
+    if request.diff:
+        rows += diff_rows(request.diff, show_controls)
+    for part in request.decision.deciding_parts:
+        subject = show_controls(part.subject).replace("\n", "↵")
+        subject = subject if len(subject) <= 200 else f"{subject[:200]}…"
+        rows += wrap(f"`{subject}`: {show_controls(part.cause)}", ("  Why: ", QUIET))
+    rows += _answer_rows(request.rules)
+    columns, lines = window()
+    height = sum(row.cell_len // columns + 1 for row in rows)
+    if height > lines - 4:
+        rows += wrap(
+            (f"This request is {height:,} rows long. Scroll up and read it from its start.", WARN), "  "
+        )
+    return rows
+
+
+def _answer_rows(rules: tuple[str, ...]) -> list[Text]:
+    answers = styled(
+        ("y", "bold"), (" once · ", QUIET), ("n", "bold"), (" or ", QUIET), ("no REASON", "bold")
+    )
+    if rules:
+        answers = styled(
+            answers,
+            (" · ", QUIET),
+            ("session", "bold"),
+            (" or ", QUIET),
+            ("always", "bold"),
+            (f" to allow {show_controls(', '.join(rules))}", QUIET),
+        )
+    return wrap(answers, "  ")

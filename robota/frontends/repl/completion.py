@@ -1,0 +1,55 @@
+"""Completion of commands, their arguments and @paths."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from robota.engine.core import Engine
+from robota.frontends.repl.commands import BY_NAME, skill_names
+from robota.text import strip_controls
+
+_MENTION = re.compile(r"(?<![^\s(])@((?:\\ |\S)*)\Z")
+_MOST_PATHS = 200
+
+
+class Completions(Completer):
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        text = document.text_before_cursor
+        word, space, argument = text.partition(" ")
+        if mention := _MENTION.search(text[-1000:]):
+            yield from self._paths(mention[1])
+        elif word.startswith("/") and not space:
+            names = {name: command.summary for name, command in BY_NAME.items()}
+            yield from _matching(word, {**names, **skill_names(self._engine), **names})
+        elif (command := BY_NAME.get(word)) and command.choices:
+            yield from _matching(argument, command.choices(self._engine))
+
+    def _paths(self, typed: str) -> Iterator[Completion]:
+        folder, start = os.path.split(typed.replace("\\ ", " "))
+        names = []
+        with (
+            suppress(OSError, ValueError),
+            os.scandir(self._engine.agent.workspace.resolve(folder)) as entries,
+        ):
+            names = [
+                entry.name + ("/" if entry.is_dir() else "")
+                for entry in entries
+                if entry.name.casefold().startswith(start.casefold())
+                and entry.name.isprintable()
+                and (start or not entry.name.startswith("."))
+            ]
+        for name in sorted(names)[:_MOST_PATHS]:
+            yield Completion(name.replace(" ", "\\ "), -len(typed.rpartition("/")[2]), display=name)
+
+
+def _matching(typed: str, choices: Mapping[str, str]) -> Iterator[Completion]:
+    for choice, note in choices.items():
+        if choice.casefold().startswith(typed.casefold()):
+            yield Completion(choice, -len(typed), display_meta=" ".join(strip_controls(note[:200]).split()))

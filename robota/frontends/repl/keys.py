@@ -1,0 +1,152 @@
+"""What the keys do, beyond prompt_toolkit's Emacs-style editing."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, FilterOrBool, has_focus
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.key_binding.key_processor import KeyProcessor
+
+from robota.errors import RobotaError
+from robota.frontends.repl.editor import edit_text
+
+if TYPE_CHECKING:
+    from robota.frontends.repl.screen import Screen
+
+_BURST_SECONDS = 0.05  # nobody types two keys this close together
+
+
+class Keys:
+    def __init__(self, screen: "Screen") -> None:
+        self.bindings = KeyBindings()
+        self.last_press = 0.0
+        self.quitting = False  # the last key was a Ctrl-C that had nothing to stop
+        self._was_quitting = False
+        self._pasting = False
+        self._screen, self._engine, self._draft = screen, screen.engine, screen.draft
+        self._bind()
+
+    def _bind(self) -> None:
+        screen = self._screen
+        drafting, answering = has_focus(screen.draft), has_focus(screen.answer)
+        editing = drafting & ~screen.draft.read_only
+        empty = Condition(lambda: not screen.app.current_buffer.text)
+        queued = Condition(lambda: bool(self._engine.queue))
+        table: list[tuple[str, FilterOrBool, Callable[[KeyPressEvent], object]]] = [
+            ("enter, c-j", editing, self._enter),
+            ("enter, c-j", answering, self._enter_answer),
+            ("escape enter", editing & ~empty, lambda _: self._draft.insert_text("\n")),
+            ("escape enter", editing & empty, lambda _: screen.lines.put_nowait("/mode back")),
+            ("c-q", editing & ~empty, lambda _: self._send("/queue ")),
+            ("up", editing & empty & queued, self._take_back),
+            ("c-y", answering, lambda _: self._reply("y")),
+            ("c-n", answering, lambda _: self._reply("n")),
+            ("c-d", answering & empty, lambda _: self._reply("")),
+            ("c-d", editing & empty, self._end_input),
+            ("c-c", drafting | answering, self._interrupt),
+            ("s-tab, escape m", Condition(lambda: not self._draft.complete_state), self._cycle_mode),
+            ("c-g, c-x c-e", editing, lambda _: screen.app.create_background_task(self._edit())),
+            ("c-o", True, lambda _: screen.transcript.print_last_result()),
+            ("c-t", True, lambda _: screen.transcript.toggle_thinking()),
+            ("c-z", True, lambda _: screen.app.suspend_to_background()),
+        ]
+        for sequences, condition, action in table:
+            for sequence in sequences.split(", "):
+                self.bindings.add(*sequence.split(), filter=condition)(_handler(action))
+        # Alt with a key arrives as Esc with that key right behind it.
+        alone = Condition(lambda: not screen.app.key_processor.input_queue)
+        self.bindings.add("escape", filter=(drafting | answering) & alone, eager=True)(self._escape)
+
+    def note_press(self, processor: KeyProcessor) -> None:
+        now = time.monotonic()
+        self._pasting &= now - self.last_press < _BURST_SECONDS
+        self.last_press, self._was_quitting, self.quitting = now, self.quitting, False
+
+    def _is_pasted(self, event: KeyPressEvent) -> bool:
+        """For terminals that do not mark a paste: its line ends come with more text right behind them."""
+        waiting = event.key_processor.input_queue
+        if event.data == "\r" and waiting and waiting[0].data == "\n":
+            waiting.popleft()
+        self._pasting |= any(len(press.data) == 1 and press.data.isprintable() for press in waiting)
+        return self._pasting
+
+    def _enter(self, event: KeyPressEvent) -> None:
+        draft = self._draft
+        if self._is_pasted(event):
+            draft.insert_text("\n")
+        elif draft.complete_state and draft.complete_state.current_completion and "@" in draft.text:
+            draft.complete_state = None  # a path was picked, and the sentence goes on
+        elif draft.document.char_before_cursor == "\\" and draft.cursor_position:
+            draft.delete_before_cursor()
+            draft.insert_text("\n")
+        elif draft.text.strip():
+            self._send()
+
+    def _send(self, prefix: str = "") -> None:
+        self._screen.lines.put_nowait(prefix + self._draft.text)
+        self._draft.reset(append_to_history=True)
+
+    def _enter_answer(self, event: KeyPressEvent) -> None:
+        if self._is_pasted(event):
+            self._screen.answer.insert_text(" ")
+        else:
+            self._reply(self._screen.answer.text)
+
+    def _reply(self, text: str) -> None:
+        question = self._screen.question
+        if question and not question.reply.done():
+            question.reply.set_result(text)
+
+    def _take_back(self, event: KeyPressEvent) -> None:
+        if item := self._engine.take_back():
+            self._screen.give_back(item.text)
+
+    def _escape(self, event: KeyPressEvent) -> None:
+        if self._draft.complete_state and not self._engine.running:
+            self._draft.cancel_completion()
+        else:
+            self._stop()
+
+    def _stop(self) -> bool:
+        """False if there was nothing to stop."""
+        if self._screen.question and not self._engine.agent.approvals.pending:
+            self._reply("")
+        elif self._engine.running:
+            self._engine.abort()
+        else:
+            return False
+        return True
+
+    def _interrupt(self, event: KeyPressEvent) -> None:
+        if self._stop():
+            return
+        if self._draft.text:
+            self._draft.reset(append_to_history=True)  # Up brings it back
+        elif self._was_quitting:
+            self._screen.lines.put_nowait(None)
+        else:
+            self.quitting = True
+
+    def _end_input(self, event: KeyPressEvent) -> None:
+        if not self._engine.running:
+            self._screen.lines.put_nowait(None)
+
+    def _cycle_mode(self, event: KeyPressEvent) -> None:
+        self._engine.cycle_mode()
+
+    async def _edit(self) -> None:
+        try:
+            self._draft.document = Document(await edit_text(self._screen, self._draft.text))
+        except RobotaError as error:
+            self._screen.out.error(str(error))
+
+
+def _handler(action: Callable[[KeyPressEvent], object]) -> Callable[[KeyPressEvent], None]:
+    """prompt_toolkit gives a meaning to what a handler returns."""
+
+    def handle(event: KeyPressEvent) -> None:
+        action(event)
+
+    return handle

@@ -1,0 +1,126 @@
+"""What the REPL needs of a terminal, and the plain line reader for where no live area can be drawn."""
+
+import asyncio
+import os
+import select
+import sys
+import termios
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from rich.text import Text
+
+from robota.engine.core import Engine
+from robota.frontends.repl.printer import Printer
+from robota.frontends.repl.transcript import Transcript
+from robota.text import strip_controls
+
+STDIN = 0
+
+
+def can_draw() -> bool:
+    return os.isatty(STDIN) and sys.stdout.isatty() and os.environ.get("TERM", "") not in ("dumb", "unknown")
+
+
+class Terminal:
+    """Reads a line only when one is needed, so that a script can pipe in prompts and answers."""
+
+    live = False  # whether the user can type during a run
+
+    def __init__(self, engine: Engine) -> None:
+        self.out = Printer(self.write, styles=self.live)
+        self.transcript = Transcript(engine, self.out)
+        self.handed_over = False
+        self._typed_ahead: deque[str] = deque()
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        yield
+
+    def write(self, text: str) -> None:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+    def refresh(self) -> None:
+        """Something that the live area shows has changed."""
+
+    async def read(self) -> str | None:
+        """The next prompt or command, or None at the end of the input."""
+        self.out.gap()
+        if self._typed_ahead:
+            self.write(f"> {strip_controls(self._typed_ahead[0])}\n")
+            return self._typed_ahead.popleft()
+        return await self._read_after("> ")
+
+    def echo(self, line: str) -> None:
+        """Leave a line that was read in the scrollback. Here it is there already."""
+
+    async def ask(self, question: str, rows: Sequence[Text] = (), *, unexpected: bool = False) -> str:
+        """Show `rows` and read an answer; "" if none is given. An `unexpected` question rings the bell."""
+        if os.isatty(STDIN):
+            # What was typed before the question is no answer to it.
+            while select.select([STDIN], [], [], 0)[0] and (line := await _read_line()) is not None:
+                self._typed_ahead.append(line)
+            with suppress(termios.error):
+                termios.tcflush(STDIN, termios.TCIFLUSH)
+            self.write("\a" if unexpected else "")
+        self.out.rows(rows)
+        return await self._read_after(f"{strip_controls(question)} ") or ""
+
+    def give_back(self, text: str) -> None:
+        """Return text to the user, to be edited and sent again."""
+        self.out.hint(f"Not sent: {text}")
+
+    def ring(self) -> None:
+        """Call a user who may have looked away."""
+
+    async def run(self, *command: str, cwd: os.PathLike[str] | None = None) -> int:
+        """Run a program of the user's, which has the terminal until it ends."""
+        self.handed_over = True
+        try:
+            # Piped input holds the next prompts, and is not the program's to read.
+            stdin = None if os.isatty(STDIN) else asyncio.subprocess.DEVNULL
+            process = await asyncio.create_subprocess_exec(*command, cwd=cwd, stdin=stdin)
+            try:
+                return await process.wait()
+            except asyncio.CancelledError:
+                with suppress(ProcessLookupError):
+                    process.terminate()
+                raise
+        finally:
+            self.handed_over = False
+
+    async def _read_after(self, prompt: str) -> str | None:
+        self.write(prompt)
+        line = None
+        try:
+            line = await _read_line()
+            return line
+        finally:
+            if line is None or not (os.isatty(STDIN) and sys.stdout.isatty()):
+                self.write(f"{strip_controls(line or '')}\n")
+
+
+async def _read_line() -> str | None:
+    """A byte at a time, so that nothing beyond the line is taken."""
+    data = bytearray()
+    try:
+        while not data.endswith(b"\n"):
+            if not select.select([STDIN], [], [], 0)[0]:
+                await _readable()
+            if not (byte := os.read(STDIN, 1)):
+                break
+            data += byte
+    except OSError:
+        return None
+    return data.decode(errors="replace").rstrip("\r\n") if data else None
+
+
+async def _readable() -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(STDIN, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(STDIN)

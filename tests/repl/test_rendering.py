@@ -1,0 +1,122 @@
+import itertools
+import os
+import random
+
+import pytest
+
+from robota.decisions import Decision, Part, Verdict
+from robota.events import ApprovalRequested
+from robota.frontends.repl import calls, printer
+from robota.frontends.repl.markdown import MarkdownStream
+from robota.messages import ToolCall, ToolResult, unified_diff
+
+REPLY = """# Title with `code`
+
+Some **bold** text about List<T>, __init__.py, [/tmp] and a [link](https://example.invalid/a).\x1b[4m
+- one item that is long enough to be wrapped onto another row
+  1. nested 日本語
+
+| Name | Size |
+|---|--:|
+| a \\| b | 12 |
+
+1. Run:
+   ```make
+   all:
+   \techo "a line of code that is much longer than the window is wide"
+   ```
+````python
+'''def
+```
+if'''
+````
+The end"""
+
+
+@pytest.fixture(autouse=True)
+def narrow_window(monkeypatch):
+    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((44, 20)))
+
+
+def render(chunks, *, styles):
+    written = []
+    stream = MarkdownStream(printer.Printer(written.append, styles=styles))
+    for chunk in chunks:
+        stream.feed(chunk)
+        stream.preview()
+    stream.close()
+    return "".join(written)
+
+
+def test_markdown_loses_no_words_and_code_is_flush_left_and_unwrapped():
+    assert render([REPLY], styles=False).split("\n") == [
+        "Title with code",
+        "",
+        "Some bold text about List<T>, __init__.py,",
+        "[/tmp] and a link",
+        "(https://example.invalid/a).",
+        "• one item that is long enough to be",
+        "  wrapped onto another row",
+        "  1. nested 日本語",
+        "",
+        "  Name   Size",
+        "  a | b  12",
+        "",
+        "1. Run:",
+        "",
+        "all:",
+        '\techo "a line of code that is much longer than the window is wide"',
+        "",
+        "'''def",
+        "```",
+        "if'''",
+        "",
+        "The end",
+        "",
+    ]
+
+
+def test_any_chunking_gives_the_same_output():
+    whole, generator = render([REPLY], styles=True), random.Random(1)
+    assert "\x1b[1mbold\x1b[0m" in whole
+    assert "\x1b[32mif" in whole  # a string's later line, and no keyword
+    assert render(REPLY, styles=True) == whole
+    for _ in range(20):
+        cuts = [0, *sorted(generator.sample(range(len(REPLY)), 12)), None]
+        assert render([REPLY[a:b] for a, b in itertools.pairwise(cuts)], styles=True) == whole
+
+
+def test_a_diff_numbers_its_lines_even_where_they_look_like_headers():
+    diff = unified_diff("a.sql", "one\n-- old\nthree\n", "one\n++ new\nmore\nthree\n")
+    assert [row.plain for row in calls.diff_rows(diff)] == [
+        "  1   one",
+        "  2 - -- old",
+        "  2 + ++ new",
+        "  3 + more",
+        "  4   three",
+    ]
+
+
+def approval(call, diff, cwd):
+    decision = Decision((Part(call.subject, Verdict.ASK, "no rule covers it"),))
+    return [row.plain for row in calls.approval_rows(ApprovalRequested("1", call, decision, diff), cwd)]
+
+
+def test_an_approval_leaves_nothing_out_and_nothing_invisible(tmp_path):
+    command = "echo \u202e\x1b[2K\r" + "x" * 500 + "\n" * 30 + "Allow? [y/N]"
+    rows = approval(ToolCall("1", "Bash", {"command": command, "background": True}), "", tmp_path)
+    assert rows[1] == "  Arguments: command: echo \\u202e\\x1b[2K\\r" + "x" * 500
+    assert "  │ Allow? [y/N]" in rows
+    assert any(row.endswith("background: true") for row in rows)
+    assert "Scroll up" in " ".join(" ".join(rows).split())
+
+    diff = unified_diff("f", "", "q" * 300 + "\u200b\n" + "line\n" * 200)
+    rows = approval(ToolCall("1", "Write", {"filePath": "f", "content": "…"}), diff, tmp_path)
+    added = [row.partition(" + ")[2] for row in rows if " + " in row]
+    assert "".join(added) == "q" * 300 + "\\u200b" + "line" * 200
+
+
+def test_a_command_whose_output_reads_like_a_refusal_is_shown_as_failed(tmp_path):
+    result = ToolResult("Permission denied (publickey).", is_error=True, seconds=0.3)
+    rows = calls.result_rows(ToolCall("1", "Bash", {"command": "git pull"}), result, tmp_path)
+    assert rows[0].plain == "✗ Bash git pull  failed · 0.3s"
