@@ -75,7 +75,7 @@ def _parse(text: str, path: Path, folder_name: str) -> Skill:
     match = _FRONT_MATTER.match(text)
     if text.startswith("---") and not match:
         raise ValueError("its front matter has no closing ---")
-    fields = _fields(match[1]) if match else {}
+    fields = _fields(match[1].replace("\xa0", " ")) if match else {}
     body = (text[match.end() :] if match else text).strip()
     name = fields.get("name") or folder_name
     description = fields.get("description") or body.partition("\n")[0].lstrip("# ")

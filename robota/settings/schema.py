@@ -112,6 +112,9 @@ class SettingsFile:
         elif isinstance(kind, Joined):
             for index, item in enumerate(self._check(key, value, list)):
                 yield Entry(key, self._item((*key, index), item, kind.item), self._source, self._text)
+                if key[-1] in ("deny", "ask") and "\xa0" in item:
+                    # Pasted from a web page, most likely; but a file's name may really have one.
+                    yield Entry(key, item.replace("\xa0", " "), self._source, self._text)
         else:
             yield Entry(key, self._check(key, value, kind), self._source, self._text)
 

@@ -116,6 +116,7 @@ def test_the_earlier_skill_wins_and_its_body_stays_out_of_the_prompt(project, ho
         ("description: One: a\n  two: b\nargument-hint: [a] [b]", "One: a two: b"),
         ("description: >\n  Folded: one\n  two", "Folded: one two"),
         ('description: "Quoted: it"\r\nname: s', "Quoted: it"),
+        ("description:\xa0Pasted\xa0text", "Pasted text"),
         ("name: A Title", "Steps."),
     ],
 )

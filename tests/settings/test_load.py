@@ -61,6 +61,11 @@ def test_an_ordinary_file_gives_the_same_denials_however_it_was_saved(project, s
     assert texts(load_settings(project).permissions.deny) == ["Read(café/**)", "Bash(curl http://a/* ,])"]
 
 
+def test_a_denial_pasted_with_no_break_spaces_still_denies(project, shared):
+    shared('{"permissions":\xa0{"deny": ["Bash(rm\xa0*)"]}}')
+    assert "Bash(rm *)" in texts(load_settings(project).permissions.deny)
+
+
 @pytest.mark.parametrize("content", ["", "\ufeff", "// nothing yet", '{"$schema": "x"}'])
 def test_an_empty_file_is_ordinary(project, shared, content):
     shared(content)
