@@ -1,0 +1,189 @@
+"""Judging a line of shell: one restricted part decides, and every part must be covered."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from robota.decisions import Part, Verdict
+from robota.permissions.coverage import Coverage
+from robota.permissions.files import Files
+from robota.permissions.operands import Target, named, targets
+from robota.permissions.patterns import Reading, Restriction, readings
+from robota.permissions.rules import Rule
+from robota.permissions.ruleset import RuleSet
+from robota.permissions.shell import Command, Line
+from robota.permissions.syntax import MAX_LENGTH, Unreadable
+
+_MAX_PATHS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    part: Part
+    about: Command | Target | None = None  # set where all that it lacks is an allow rule
+
+
+class LineJudge:
+    def __init__(self, line: Line, rules: RuleSet, files: Files, sandboxed: bool = False) -> None:
+        """`sandboxed` says that the sandbox stands in for allow rules."""
+        self.line, self.rules, self.files, self.sandboxed = line, rules, files, sandboxed
+        self.coverage = Coverage(line, rules, files)
+        self.text = line.text.strip(" \t\n")
+        self.subject = self.text if len(self.text) <= 2_000 else self.text[:200] + "..."
+        self.exact = self._exact_rule()
+        self.blanket = self.exact or rules.bare("Bash", permits=True)
+        self._readings = {c: readings(c) for c in line.commands} if rules.restrictions else {}
+        self._paths = 0
+
+    def findings(self, directory: str) -> list[Finding]:
+        found = [Finding(part) for part in self._restricted_as_a_whole(directory)]
+        problem = self.line.problem
+        try:
+            self._judge_commands(found)
+        except Unreadable as error:
+            problem = f"the line {error}"
+        if problem:
+            found.append(Finding(self._unseen(self.subject, problem, files_too=True)))
+        return list({finding.part: finding for finding in found}.values())
+
+    def _judge_commands(self, found: list[Finding]) -> None:
+        needs_rule = [c for c in self.line.commands if not self.coverage.is_free(c)]
+        for command in self.line.commands:
+            if part := self._restricted(command):
+                found.append(Finding(part))
+            elif command in needs_rule:
+                found.append(self._covered(command))
+            elif command.subject:
+                found.append(Finding(Part(command.subject, Verdict.ALLOW, "needs no rule of its own")))
+            found += [self._redirection(target) for target in targets(command, self.line)]
+        if not needs_rule and not self.line.problem:  # nothing is free without a covered command beside it
+            rule = next((p[0] for c in self.line.commands if (p := self.coverage.permit(c))), None)
+            rule = rule or self.rules.readonly
+            part = self.rules.by_rule(self.subject, "Bash", rule) if rule else self._uncovered(self.subject)
+            found[:] = [f for f in found if f.part.subject != self.subject or f.part.verdict]
+            found.append(Finding(part, self.line.commands[0] if self.line.commands else None))
+
+    def _exact_rule(self) -> Rule | None:
+        first = self.text[:200].split(maxsplit=1)[:1]
+        for key in {*first, ""} if len(self.text) <= MAX_LENGTH else ():
+            for rule, permit in self.rules.permits.get(key, ()):
+                if permit.exact and permit.written.matches(self.text):
+                    return rule
+        return None
+
+    def _restricted_as_a_whole(self, directory: str) -> Iterator[Part]:
+        rules = self.rules
+        if rule := rules.bare("Bash", permits=False):
+            yield rules.by_rule(self.subject, "Bash", rule)
+        if directory != self.files.cwd:
+            subject = f"cd {self.files.show(directory)}"
+            if rule := self.files.restriction(rules, "Read", directory):
+                yield rules.by_rule(subject, "Bash", rule)
+            elif not self.coverage.within_reach(directory):
+                yield self._uncovered(subject, "it is outside the workspace", exact=False)
+        pipelines: dict[int, dict[int, list[Reading]]] = defaultdict(lambda: defaultdict(list))
+        for command, each in self._readings.items():
+            for pipeline, position in command.stages:
+                pipelines[pipeline][position] += each
+        spaced = " ".join(self.text.split())
+        for rule, pattern in rules.restrictions:
+            piped = pattern.stages and any(
+                pattern.matches_pipeline([*p.values()]) for p in pipelines.values()
+            )
+            # Where one command matches, it is the better thing to name.
+            if piped or (pattern.written.matches(spaced) and not self._matches_a_part(pattern)):
+                yield rules.by_rule(self.subject, "Bash", rule)
+                return
+
+    def _matches_a_part(self, pattern: Restriction) -> bool:
+        return any(pattern.matches(reading) for each in self._readings.values() for reading in each)
+
+    def _restricted(self, command: Command) -> Part | None:
+        rules, parts = self.rules, []
+        each = self._readings.get(command, [])
+        programs = {"", *(reading.program for reading in each)}
+        for rule, pattern in rules.restrictions:
+            if pattern.program not in programs:
+                continue
+            if any(map(pattern.matches, each)):
+                parts.append(rules.by_rule(command.subject, "Bash", rule))
+            elif any(map(pattern.may_match, each)):
+                cause = f"a computed word could make it match {rule.describe()}"
+                parts.append(rules.at_best_ask(command.subject, "Bash", cause))
+        for action, path in named(command, self.line) if rules.path_restrictions else ():
+            self._paths += 1
+            if self._paths > _MAX_PATHS:
+                raise Unreadable("names too many files")
+            if found := self.files.restriction(rules, action, path):
+                how = f"names {self.files.show(os.path.normpath(path))}, which matches"
+                parts.append(rules.by_rule(command.subject, "Bash", found, how))
+        return max(parts, key=lambda part: part.verdict, default=None)
+
+    def _covered(self, command: Command) -> Finding:
+        rules, subject = self.rules, command.subject
+        permit = self.coverage.permit(command)
+        if command.hides and (rules.restrictions or not permit):
+            return Finding(self._unseen(subject, command.hides))
+        exact = permit and permit[1].exact
+        if not exact and (path := self._protected_operand(command)):
+            reason = f"it changes the protected path {self.files.show(os.path.normpath(path))}"
+            return Finding(rules.by_mode(subject, rules.policy("Bash"), reason))
+        if permit:
+            return Finding(rules.by_rule(subject, "Bash", permit[0]))
+        if rules.readonly and not self.blanket and self.coverage.only_reads(command):
+            return Finding(rules.by_rule(subject, "Bash", rules.readonly))
+        reason = command.alters or self.coverage.views(command)[-1].reason
+        if command.moves_to and not all(map(self.coverage.within_reach, command.moves_to)):
+            reason = "it may leave the workspace"
+        return Finding(self._uncovered(subject, reason), command)
+
+    def _protected_operand(self, command: Command) -> str | None:
+        if self.exact or self.rules.mode.bypasses:
+            return None
+        for action, path in named(command, self.line, changes_only=True):
+            protected = self.files.is_protected(path, removed=action == "Remove")
+            if protected and not self.files.permit(self.rules, "Write", path, exact=True):
+                return path
+        return None
+
+    def _uncovered(self, subject: str, reason: str = "", exact: bool = True) -> Part:
+        if rule := self.blanket if exact else self.rules.bare("Bash", permits=True):
+            return self.rules.by_rule(subject, "Bash", rule)
+        if self.sandboxed:
+            return Part(subject, Verdict.ALLOW, "runs in the sandbox, and sandbox.autoAllow is on")
+        return self.rules.by_mode(subject, self.rules.policy("Bash"), reason or "no rule covers it")
+
+    def _unseen(self, subject: str, reason: str, files_too: bool = False) -> Part:
+        """What the rules cannot read must not slip past one that restricts."""
+        restricting = [*self.rules.restrictions, *(self.rules.path_restrictions if files_too else ())]
+        if not restricting:
+            return self._uncovered(subject, reason)
+        cause = f"{reason}, so {restricting[0][0].describe()} cannot be checked"
+        return self.rules.at_best_ask(subject, "Bash", cause)
+
+    def _redirection(self, target: Target) -> Finding:
+        rules, files, subject = self.rules, self.files, target.subject
+        findings = []
+        for tool in target.tools:
+            for path in target.paths:
+                part = files.judge(rules, tool, path, subject, None)
+                restricted = rules.bare(tool, permits=False) or files.restriction(rules, tool, path)
+                protected = tool == "Write" and not self.exact and files.is_protected(path)
+                if restricted or protected or not part.verdict:
+                    findings.append(Finding(part))
+                elif self.blanket or self.sandboxed:
+                    findings.append(Finding(self._uncovered(subject)))
+                else:
+                    findings.append(Finding(part, target))
+        if not target.certain:
+            findings.append(Finding(self._unknown_file(target)))
+        return max(findings, key=lambda finding: finding.part.verdict)
+
+    def _unknown_file(self, target: Target) -> Part:
+        patterns = self.rules.path_restrictions if "Write" in target.tools else self.rules.read_restrictions
+        reason = "the file is known only when the line runs"
+        if patterns and (not target.paths or any("$" in os.path.basename(path) for path in target.paths)):
+            cause = f"{reason}, so {patterns[0][0].describe()} cannot be checked"
+            return self.rules.at_best_ask(target.subject, "Bash", cause)
+        return self._uncovered(target.subject, reason)

@@ -1,0 +1,191 @@
+"""Judging a path: the workspace, protected paths, and the rules that name files."""
+
+import itertools
+import os
+import subprocess
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from robota.decisions import Part, Verdict
+from robota.paths import data_dir, user_dir
+from robota.permissions.pathpatterns import PathPattern, below, fold
+from robota.permissions.rules import Rule
+from robota.permissions.ruleset import RuleSet
+from robota.settings.resolved import Settings
+
+_PROTECTED_FOLDERS = (".robota", ".git", ".claude")
+_START_UP_FILES = (
+    *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile"),
+    *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc", ".gitconfig"),
+)
+_PROTECTED_NAMES = frozenset((*_PROTECTED_FOLDERS, *_START_UP_FILES, ".envrc"))
+_MAX_ENTRIES = 200_000
+
+
+def ends(path: str) -> tuple[str, ...]:
+    """An absolute path as it reads, and where it really leads if that differs."""
+    normal, real = "/" + os.path.normpath(path).lstrip("/"), os.path.realpath(path)
+    return (normal,) if normal == real else (normal, real)
+
+
+class Files:
+    def __init__(self, settings: Settings) -> None:
+        self.cwd, self.root = str(settings.cwd), str(settings.root)
+        self.allow_outside = settings.permissions.allow_outside
+        self.workspace = tuple(dict.fromkeys((settings.root, *settings.permissions.additional_directories)))
+        self.folders = tuple(dict.fromkeys(end for path in self.workspace for end in ends(str(path))))
+        self.opened: set[str] = set()
+        home = Path.home()
+        self.protected = [
+            *(folder / name for folder in self.workspace for name in _PROTECTED_FOLDERS),
+            *(home / name for name in (*_START_UP_FILES, ".claude", ".config/fish", ".config/git")),
+            user_dir(),
+            data_dir(),
+            *settings.credential_files,
+        ]
+        # A settings file may be a link into the project, and then its target is as precious.
+        linked = [settings.root / ".robota" / name for name in ("settings.json", "settings.local.json")]
+        linked += [user_dir() / "settings.json", settings.root / ".git" / "hooks"]
+        guarded = [path for path in self.protected if path not in settings.credential_files] + linked
+        self._guarded = {fold(end) for path in guarded for end in ends(str(path))}
+
+    def resolve(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.cwd, os.path.expanduser(path)))
+
+    def show(self, path: str) -> str:
+        return below(path, self.root) or path
+
+    def inside(self, path: str, reading: bool = False) -> bool:
+        """Whether the path really leads into the workspace, or into a folder that was opened for reading."""
+        real = os.path.realpath(path)
+        return any(below(real, f) is not None for f in (*self.folders, *(self.opened if reading else ())))
+
+    def is_protected(self, path: str, removed: bool = False) -> bool:
+        for end in map(fold, ends(path)):
+            # A project may itself live below such a folder, as worktrees in .claude do.
+            rest = below(end, fold(self.root))
+            if not _PROTECTED_NAMES.isdisjoint((end if rest is None else rest).split("/")):
+                return True
+            for guarded in self._guarded:
+                if below(end, guarded) is not None and (rest is None or not below(fold(self.root), guarded)):
+                    return True
+                if removed and below(guarded, end):
+                    return True
+        return False
+
+    def restriction(self, rules: RuleSet, action: str, path: str) -> Rule | None:
+        """The deny or ask rule that covers "Read", "Write" or "Remove" of an absolute path."""
+        patterns = rules.read_restrictions if action == "Read" else rules.path_restrictions
+        if not patterns:
+            return None
+        folded, is_directory = [fold(end) for end in ends(path)], os.path.isdir(path)
+        for rule, pattern in patterns:
+            for end in folded:
+                if pattern.matches(end, is_directory):
+                    return rule
+                if action == "Remove" and is_directory and pattern.lies_in(end):
+                    return rule
+        return None
+
+    def permit(self, rules: RuleSet, action: str, path: str, exact: bool = False) -> Rule | None:
+        """The allow rule that covers the path, provided that both ends of a link are covered."""
+        patterns = [pair for pair in rules.path_permits if (pair[0].tool == "Read") == (action == "Read")]
+        found, is_directory = None, bool(patterns) and os.path.isdir(path)
+        for end in ends(path) if patterns else ():
+            covering = (r for r, p in patterns if (p.names(end) if exact else p.matches(end, is_directory)))
+            if (found := next(covering, None)) is None:
+                break
+        return found
+
+    def judge(self, rules: RuleSet, tool: str, path: str, subject: str, blanket: Rule | None) -> Part:
+        """`blanket` allows the whole tool, which reaches neither outside nor to a protected path."""
+        action = "Write" if tool in ("Write", "Edit") else "Read"
+        restricting = [rules.bare(tool, permits=False), self.restriction(rules, action, path)]
+        if parts := [rules.by_rule(subject, tool, rule) for rule in restricting if rule]:
+            return max(parts, key=lambda part: part.verdict)
+        protected = action == "Write" and self.is_protected(path)
+        if rule := self.permit(rules, action, path, exact=protected):
+            return rules.by_rule(subject, tool, rule)
+        policy = rules.policy(tool)
+        if rules.mode.bypasses:
+            return rules.by_mode(subject, policy)
+        if protected:
+            return rules.by_mode(subject, max(policy, Verdict.ASK), "it is a protected path")
+        if not self.allow_outside and not self.inside(path, reading=action == "Read"):
+            return rules.by_mode(subject, max(policy, Verdict.ASK), "it is outside the workspace")
+        return rules.by_rule(subject, tool, blanket) if blanket else rules.by_mode(subject, policy)
+
+    def exposes(self, rules: RuleSet, directory: str, follows_links: bool) -> bool:
+        """Whether reading all below a directory could show a restricted file, or one outside."""
+        if not (rules.read_restrictions or follows_links):
+            return False
+        patterns = [pattern for _, pattern in rules.read_restrictions]
+        for start in ends(directory):
+            for count, (entry, denied) in enumerate(_walk(start, patterns)):
+                if denied or count > _MAX_ENTRIES:
+                    return True
+                followed = follows_links and entry.is_symlink()
+                if followed and (
+                    entry.is_dir()
+                    or not self.inside(entry.path)
+                    or self.restriction(rules, "Read", entry.path)
+                ):
+                    return True
+        return False
+
+    def tracks_restricted(self, rules: RuleSet, directory: str, paths: Sequence[str]) -> bool:
+        """Whether git tracks a restricted file below `paths`, or anywhere if there are none."""
+        if not rules.read_restrictions:
+            return False
+        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--", *(paths or [":/"])]
+        try:
+            listed = subprocess.run(
+                command, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
+            )
+        except (OSError, subprocess.SubprocessError):
+            return True
+        real = os.path.realpath(directory)
+        names = (os.fsdecode(name) for name in listed.stdout.split(b"\0") if name)
+        tracked = (fold(os.path.normpath(os.path.join(real, name))) for name in names)
+        return any(pattern.matches(path) for path in tracked for _, pattern in rules.read_restrictions)
+
+    def denied(self, rules: RuleSet) -> list[Path]:
+        patterns = [pattern for rule, pattern in rules.read_restrictions if rule.kind == "deny"]
+        found: set[str] = set()
+        starts: set[str] = set()
+        for pattern in patterns:
+            for base in filter(os.path.exists, pattern.bases):
+                if pattern.matches(fold(base), os.path.isdir(base)):
+                    found.add(base)
+                else:
+                    starts.add(base)
+        for start in _outermost(starts):
+            walk = itertools.islice(_walk(start, patterns), None if self.inside(start) else _MAX_ENTRIES)
+            found.update(entry.path for entry, denied in walk if denied)
+        return [Path(path) for path in _outermost(map(os.path.realpath, found)) if os.path.exists(path)]
+
+
+def _outermost(paths: Iterable[str]) -> list[str]:
+    kept: list[str] = []
+    for path in sorted(set(paths), key=lambda path: path.split("/")):
+        if not kept or below(path, kept[-1]) is None:
+            kept.append(path)
+    return kept
+
+
+def _walk(start: str, patterns: Sequence[PathPattern]) -> Iterator[tuple[os.DirEntry[str], bool]]:
+    """Each entry below `start`, nearest first, and whether a pattern covers it. Such a one is not entered."""
+    waiting = deque([start])
+    while waiting:
+        try:
+            with os.scandir(waiting.popleft()) as scan:
+                entries = list(scan)
+        except OSError:
+            continue
+        for entry in entries:
+            path, is_directory = fold(entry.path), entry.is_dir(follow_symlinks=False)
+            covered = any(pattern.matches(path, is_directory) for pattern in patterns)
+            yield entry, covered
+            if is_directory and not covered:
+                waiting.append(entry.path)

@@ -1,0 +1,130 @@
+"""The files that a command names, and which of them it would change."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from robota.permissions.expand import expand_braces, expand_glob, expand_tilde, fill_in
+from robota.permissions.readonly import reads
+from robota.permissions.shell import ANYWHERE, Command, Line
+from robota.permissions.syntax import Redirect, Word
+from robota.permissions.wrappers import split_git
+
+_STREAMS = re.compile(r"/dev/(null|stdin|stdout|stderr|fd/[0-2])")
+_REMOVES = {"rm", "rmdir", "unlink", "shred", "mv"}
+_CHANGES = _REMOVES | {"tee", "truncate", "touch", "mkdir", "chmod", "chown", "chgrp"}
+_COPIES = {"cp", "mv", "ln", "install", "rsync"}
+_OUTPUT = re.compile(r"(?:of=|--output=|--output-document=)(.+)")
+_OUTPUT_FLAGS = {"sort": "-o", "curl": "-o", "wget": "-O"}
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A redirection to or from a file."""
+
+    subject: str
+    tools: tuple[str, ...]  # what it is judged as
+    paths: tuple[str, ...]  # absolute
+    certain: bool  # there is no other path that it could be
+
+
+def targets(command: Command, line: Line) -> Iterator[Target]:
+    for redirect in command.redirects:
+        if not _opens_a_file(redirect):
+            continue
+        words = [expand_tilde(word) for word in expand_braces(redirect.target)]
+        lost = ANYWHERE in command.places and not all(word.text.startswith("/") for word in words)
+        paths = [
+            os.path.join(place, name)
+            for place in command.places - {ANYWHERE}
+            for word in fill_in(words, line.values)
+            for name in expand_glob(word, place, line.hidden_globs)
+        ]
+        tools = {"<": ("Read",), "<&": ("Read",), "<>": ("Read", "Write")}.get(redirect.operator, ("Write",))
+        certain = bool(paths) and not lost and not any(word.computed for word in words)
+        yield Target(f"{redirect.operator} {redirect.target.raw}", tools, tuple(paths), certain)
+
+
+def _opens_a_file(redirect: Redirect) -> bool:
+    word = redirect.target
+    if redirect.operator.startswith("<<") or _STREAMS.fullmatch(word.text):
+        return False
+    if word.raw.startswith(("<(", ">(")) and word.raw.endswith(")") and word.text == "$?":
+        return False
+    return not (redirect.operator.endswith("&") and re.fullmatch(r"[0-9]+-?|-", word.text))
+
+
+def expanded(words: Sequence[Word], place: str, line: Line) -> tuple[list[str], str]:
+    """The words that the program gets in `place`, less git's global options, and where its paths start."""
+    if words[0].text.rpartition("/")[2] == "git":
+        options, rest = split_git(words[1:])
+        for option in options:
+            place = os.path.join(place, option[-1].text) if option[0].text == "-C" else place
+        words = (words[0], *rest)
+    return [name for word in words for name in expand_glob(word, place, line.hidden_globs)], place
+
+
+def named(command: Command, line: Line, changes_only: bool = False) -> Iterator[tuple[str, str]]:
+    """Each path that the command may touch, as ("Read" | "Write" | "Remove", absolute path)."""
+    if not command.guess or (command.program in ("echo", "printf") and not command.captured):
+        return
+    for start in command.places - {ANYWHERE}:
+        words, place = expanded(command.guess, start, line)
+        program = words[0].rpartition("/")[2].lower()
+        known = None if program in ("echo", "printf") else reads([program, *words[1:]])
+        names = known.paths if known else words[1:] if "/" not in words[0] else words
+        for name in dict.fromkeys(each for name in names if not changes_only for each in _spellings(name)):
+            path = os.path.join(place, name)
+            if not re.search(r"\s|://", name) or os.path.lexists(path):  # otherwise a sentence or a URL
+                yield "Read", path
+        for action, name in () if known else _changed(program, words[1:], place):
+            if not _STREAMS.fullmatch(name):
+                yield action, os.path.join(place, name)
+
+
+def _spellings(word: str) -> list[str]:
+    """The word, and the path in `--file=p`, `-fp`, `@p` or `HEAD:p`."""
+    if len(word) > 4096:
+        return []
+    names = [word] if not word.startswith("-") else [] if word.startswith("--") else [word[2:]]
+    for mark in "=@:":
+        if mark in word and " " not in word and ("://" not in word or word.startswith("file:")):
+            names.append(os.path.expanduser(word.partition(mark)[2]))
+    return [name for name in names if name]
+
+
+def _changed(program: str, arguments: list[str], place: str) -> Iterator[tuple[str, str]]:
+    if program == "git" and arguments[:1] in (["rm"], ["mv"]) and "--cached" not in arguments:
+        program, *arguments = arguments
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    flags = [word for word in arguments[:end] if word.startswith("-")]
+    operands = [word for at, word in enumerate(arguments) if at > end or word[:1] not in ("-", "")]
+    if program in _COPIES and operands:
+        sources, destination = _destination(arguments, operands)
+        yield "Write", destination
+        if os.path.isdir(os.path.join(place, destination)):
+            yield from (
+                ("Write", os.path.join(destination, os.path.basename(s.rstrip("/")))) for s in sources
+            )
+        # A link gives the file a second name, through which it could be written later in the line.
+        operands = sources if program in ("mv", "ln") else []
+    in_place = program in ("sed", "perl") and any(re.match(r"-[a-zA-Z]*i|--i", flag) for flag in flags)
+    if in_place:
+        operands = [name for name in operands if os.path.lexists(os.path.join(place, name))]
+    if program in _CHANGES or program == "ln" or in_place:
+        yield from (("Remove" if program in _REMOVES else "Write", name) for name in operands)
+    for before, word in itertools.pairwise(["", *arguments]):
+        if found := _OUTPUT.fullmatch(word):
+            yield "Write", os.path.expanduser(found[1])
+        elif before in ("--output", _OUTPUT_FLAGS.get(program)):
+            yield "Write", word
+
+
+def _destination(arguments: list[str], operands: list[str]) -> tuple[list[str], str]:
+    for word, following in itertools.pairwise([*arguments, ""]):
+        if found := re.fullmatch(r"-[a-zA-Z]*?t(.*)|--target-directory=?(.*)", word):
+            directory = found[1] or found[2] or following
+            return [operand for operand in operands if operand != directory], directory
+    return (operands[:-1], operands[-1]) if len(operands) > 1 else (operands, ".")

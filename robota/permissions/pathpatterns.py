@@ -1,0 +1,116 @@
+"""Path patterns: gitignore syntax, anchored at the project, at home or at the filesystem root."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import cache
+
+_WILD = re.compile(r"[*?\[\\]")
+
+
+def check_path_pattern(pattern: str) -> None:
+    """Raise ValueError with the cause if this is no path pattern."""
+    if pattern.startswith("!"):
+        raise ValueError("a path cannot be negated with `!`; narrow the other rule instead")
+    if "[" in pattern or "\\" in pattern:
+        try:
+            _regex(pattern, restricts=False)
+        except (ValueError, re.error):
+            raise ValueError("it is not a valid gitignore pattern") from None
+
+
+def escape(path: str) -> str:
+    return re.sub(r"[*?\[\]\\]", r"\\\g<0>", path)
+
+
+def fold(path: str) -> str:
+    """One spelling for the names that macOS takes to be the same."""
+    return path.lower() if path.isascii() else unicodedata.normalize("NFC", path).casefold()
+
+
+def below(path: str, directory: str) -> str | None:
+    """The rest of `path` after `directory`: empty for the directory itself, None if it lies elsewhere."""
+    if not path.startswith(directory):
+        return None
+    rest = path[len(directory) :]
+    return rest if directory == "/" or not rest else rest[1:] if rest[0] == "/" else None
+
+
+@cache
+def _regex(pattern: str, restricts: bool) -> re.Pattern[str]:
+    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+    source, _ = GitIgnoreBasicPattern.pattern_to_regex("\\" + pattern if pattern[0] == "#" else pattern)
+    if not isinstance(source, str):
+        raise ValueError(pattern)
+    if restricts and source.endswith("/?$"):  # `docs/*` covers all that is below as well
+        source = source.removesuffix("/?$") + "(?:/|$)"
+    return re.compile(source, re.DOTALL)
+
+
+class PathPattern:
+    """One that `restricts` (deny or ask) is read widely, and one that allows is read narrowly."""
+
+    def __init__(self, pattern: str, root: str, workspace: Sequence[str], restricts: bool) -> None:
+        self.restricts = restricts
+        self.floats = not pattern.startswith(("/", "~/", "./", "../")) and pattern not in ("~", ".", "..")
+        self.floats &= "/" not in pattern.rstrip("/") or pattern.startswith("**/")
+        if self.floats:
+            self.glob, bases = pattern, [root, *workspace]
+        else:
+            self.glob, bases = _anchor(pattern, root, restricts)
+        self.bases = tuple(dict.fromkeys(bases))  # the directories or files at which matching starts
+        self._bases = tuple(map(fold, self.bases)) if restricts else self.bases
+        self._glob = fold(self.glob) if restricts else self.glob
+
+    def matches(self, path: str, is_directory: bool = False) -> bool:
+        """`path` is absolute and normal, and folded if the pattern restricts."""
+        for base in self._bases:
+            if (rest := below(path, base)) is not None:
+                if self._matches_rest(rest, is_directory):
+                    return True
+            elif self.floats and self.restricts and base is self._bases[0]:
+                # A denial of `.env` holds in other folders too, but not for names above the project.
+                shared = os.path.commonprefix([path, base + "/"]).rpartition("/")[0]
+                if below(base, path) is None and self._matches_rest(path[len(shared) + 1 :], is_directory):
+                    return True
+        return False
+
+    def _matches_rest(self, rest: str, is_directory: bool) -> bool:
+        if not rest:
+            whole = self._glob in ("/**", "/*", "/**/*", "**", "**/*")
+            return not self._glob or (is_directory and whole and (self.restricts or "**" in self._glob))
+        if not self._glob or self._glob == "/**":
+            return True
+        return bool(_regex(self._glob, self.restricts).match(rest + "/" if is_directory else rest))
+
+    def names(self, path: str) -> bool:
+        """Whether the pattern spells out this very path, with no wildcard."""
+        if self.floats:
+            return not _WILD.search(self.glob) and path == os.path.join(self.bases[0], self.glob)
+        return not self.glob and path in self.bases
+
+    def lies_in(self, directory: str) -> bool:
+        """Whether something that exists, and that the pattern spells out, is inside the folded directory."""
+        if self.floats:
+            named = [] if _WILD.search(self.glob) else [os.path.join(self.bases[0], self.glob)]
+        else:
+            named = list(self.bases) if self.glob in ("", "/*", "/**") else []
+        return any(below(fold(path), directory) and os.path.lexists(path) for path in named)
+
+
+def _anchor(pattern: str, root: str, restricts: bool) -> tuple[str, list[str]]:
+    if pattern.startswith("//"):
+        starts = ["/"]
+    elif pattern == "~" or pattern.startswith("~/"):
+        starts, pattern = [os.path.expanduser("~")], pattern[1:]
+    else:
+        starts = [root, "/"] if restricts and re.match(r"/[^*]", pattern) else [root]
+    segments = [segment for segment in pattern.split("/") if segment not in ("", ".")]
+    count = next((i for i, segment in enumerate(segments) if _WILD.search(segment)), len(segments))
+    bases = [os.path.normpath(os.path.join(start, *segments[:count])) for start in starts]
+    if restricts or starts != [root]:  # a link in the project must not carry an allow rule out of it
+        bases += [os.path.realpath(base) for base in bases]
+    glob = "".join(f"/{segment}" for segment in segments[count:])
+    return glob + "/" * bool(glob and pattern.endswith("/")), bases

@@ -1,0 +1,263 @@
+"""Shell patterns: matched to the letter where they allow, and by meaning where they deny or ask."""
+
+import itertools
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from robota.permissions.shell import Command
+from robota.permissions.syntax import Word
+from robota.permissions.wrappers import split_git
+
+_STARS = re.compile(r"((?<!\\)\*+)")
+_SPACE = "\0"  # a space inside a word, which must not pass for the gap between two
+
+# Spellings of the flags that people deny. The first of each group stands for it.
+_SYNONYMS = {
+    "rm": ["-r -R --recursive", "-f --force", "-d --dir"],
+    "cp": ["-r -R --recursive", "-f --force"],
+    "mv": ["-f --force"],
+    "chmod": ["-R --recursive"],
+    "chown": ["-R --recursive"],
+    "sed": ["-i --in-place"],
+    "curl": ["-X --request", "-d --data", "-k --insecure", "-o --output", "-T --upload-file"],
+    "npm": ["-g --global", "-f --force"],
+    "git push": ["-f --force", "-d --delete"],
+    "git clean": ["-f --force"],
+    "git checkout": ["-f --force"],
+    "git add": ["-f --force", "-A --all"],
+    "git commit": ["-n --no-verify", "-a --all", "--amend"],
+    "git reset": ["--hard"],
+    "git branch": ["-d --delete", "-f --force"],
+    "git tag": ["-d --delete", "-f --force"],
+}
+_ONE_DASH_WORDS = {"find", "go", "java", "terraform", "openssl", "ffmpeg", "gcc", "xcodebuild"}
+
+
+class Wildcard:
+    """`*` is any text, `**` any that is not empty, and `\\*` a star. Matching never backtracks."""
+
+    def __init__(self, pattern: str) -> None:
+        split = _STARS.split(pattern)
+        self.pieces = [piece.replace("\\*", "*") for piece in split[::2]]
+        self._gaps = [int(len(stars) > 1) for stars in split[1::2]]
+        self.exact = len(split) == 1
+        self._bare = Wildcard(pattern[:-2]) if pattern.endswith(" *") else None
+
+    def matches(self, text: str) -> bool:
+        if self.exact:
+            return text == self.pieces[0]
+        return self._fits(text) or bool(self._bare and self._bare.matches(text))
+
+    def _fits(self, text: str) -> bool:
+        first, *middle, last = self.pieces
+        if not text.startswith(first):
+            return False
+        at = len(first)
+        for piece, gap in zip(middle, self._gaps, strict=False):
+            if (at := text.find(piece, at + gap)) < 0:
+                return False
+            at += len(piece)
+        return text.endswith(last) and len(text) - len(last) >= at + self._gaps[-1]
+
+
+def join(texts: Sequence[str]) -> str:
+    return " ".join(text.replace(" ", _SPACE) or _SPACE for text in texts)
+
+
+def _normal(pattern: str) -> str:
+    return pattern[:-2].rstrip() + " *" if pattern.endswith(":*") else pattern
+
+
+def _split(pattern: str) -> list[str]:
+    if not any(char in pattern for char in "'\"\\"):
+        return pattern.split()
+    try:
+        return [word.replace("\0", "\\*") for word in shlex.split(pattern.replace("\\*", "\0"))]
+    except ValueError:
+        return pattern.split()
+
+
+class Permit:
+    """The pattern of an allow rule."""
+
+    def __init__(self, pattern: str) -> None:
+        pattern = _normal(pattern)
+        words = _split(pattern)
+        self.written = Wildcard(pattern)
+        self.exact = self.written.exact
+        self.first = words[0] if words and re.fullmatch(r"[\w./=-]+", words[0]) else ""
+        # With an operator in it, a pattern describes a line; its words are not one command's.
+        compound = re.search(r"[|&;<>\n]", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern))
+        self._words = self.written if compound else Wildcard(join(words))
+        self.spelled = self._words.pieces[0]  # all that stands before the first wildcard
+
+    def covers(self, words: Sequence[Word], fixed: str) -> bool:
+        """`fixed` is the start of the command that a wildcard may not stand for."""
+        if self.exact and any(word.computed or word.globs for word in words):
+            return self.written.matches(" ".join(word.raw for word in words))
+        if not self.spelled.startswith(fixed):
+            return False
+        return self._words.matches(join([word.text for word in words])) or self.written.matches(
+            " ".join(word.raw for word in words)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A command as a denial sees it."""
+
+    program: str
+    texts: tuple[str, ...]  # its spellings as one string
+    flags: frozenset[str]
+    operands: tuple[str, ...]
+    skippable: int  # how many leading operands may be the values of options
+    computed_at: int | None  # the first operand that is computed
+
+
+def readings(command: Command) -> list[Reading]:
+    if not command.words:
+        return [Reading("", (command.subject,), frozenset(), (), 0, None)]
+    redirects = "".join(f" {r.operator} {r.target.text}" for r in command.redirects if r.operator != "<<")
+    variants = [command.words] if command.guess in (command.words, ()) else [command.words, command.guess]
+    return [_reading(words, command.subject, redirects) for words in variants]
+
+
+def _reading(words: Sequence[Word], subject: str, redirects: str) -> Reading:
+    program = words[0].text.rpartition("/")[2].lower()
+    arguments = split_git(words[1:])[1] if program == "git" else words[1:]
+    texts = [word.text for word in arguments]
+    plain = " ".join([program, *texts])
+    spellings = (plain, plain + redirects, " ".join(word.text for word in words), subject)
+    flags, positions = _flags(program, texts)
+    if program == "git":
+        flags |= _flags("", [word.text for word in words[1 : len(words) - len(arguments)]])[0]
+    skippable = 0
+    for at in positions if program != "git" else ():
+        if not at or not texts[at - 1].startswith("-") or "=" in texts[at - 1]:
+            break
+        skippable += 1
+    computed = next(
+        (i for i, at in enumerate(positions) if arguments[at].computed or arguments[at].globs), None
+    )
+    operands = tuple(texts[at] for at in positions)
+    return Reading(program, tuple(set(spellings)), frozenset(flags), operands, min(skippable, 8), computed)
+
+
+def _is_flag(text: str) -> bool:
+    return text.startswith("-") and len(text) > 1 and " " not in text.partition("=")[0]
+
+
+def _synonyms(program: str, operands: Sequence[str]) -> list[list[str]]:
+    groups = _SYNONYMS.get(f"{program} {operands[0]}" if program == "git" and operands else program, [])
+    return [group.split() for group in groups]
+
+
+def _flags(program: str, texts: Sequence[str]) -> tuple[set[str], list[int]]:
+    """Every flag in all its spellings, alone and as `flag=value`, and where the operands stand."""
+    end = texts.index("--") if "--" in texts else len(texts)
+    positions = [at for at, text in enumerate(texts) if at > end or (at < end and not _is_flag(text))]
+    operands = [texts[at] for at in positions]
+    groups, flags = _synonyms(program, operands), set()
+    for at, text in enumerate(texts[:end]):
+        if not _is_flag(text):
+            continue
+        name, equals, value = text.partition("=")
+        pairs = [(name, value if equals else "".join(texts[at + 1 : at + 2]))]
+        if not text.startswith("--") and program not in _ONE_DASH_WORDS:
+            pairs += [(f"-{letter}", name[i:] or pairs[0][1]) for i, letter in enumerate(name[1:20], 2)]
+        for flag, value in pairs:
+            abbreviates = flag.startswith("--") and len(flag) > 2
+            same = [g for g in groups if flag in g or (abbreviates and g[-1].startswith(flag))]
+            for spelling in {flag}.union(*same):
+                flags |= {spelling, f"{spelling}={value}"}
+    return flags | _implied(program, operands, flags), positions
+
+
+def _implied(program: str, operands: Sequence[str], flags: set[str]) -> set[str]:
+    implied: set[str] = set()
+    if program == "git" and operands[:1] == ["push"]:
+        implied |= {"-f", "--force"} if any(operand.startswith("+") for operand in operands) else set()
+        implied |= {"-d", "--delete"} if any(operand.startswith(":") for operand in operands) else set()
+    if program == "git" and operands[:1] == ["branch"] and ("-D" in flags or {"-d", "-f"} <= flags):
+        implied |= {"-D", "-d", "--delete", "-f", "--force"}
+    return implied
+
+
+class _Form:
+    """Flags that must all be there, in any order, and a pattern for the operands."""
+
+    def __init__(self, program: str, words: Sequence[str], paired: bool) -> None:
+        flags: list[str] = []
+        operands: list[str] = []
+        for before, word in zip(["", *words], words, strict=False):
+            if _is_flag(word) and word != "--":
+                short = re.fullmatch(r"-([A-Za-z]{1,4})\*?", word) if program not in _ONE_DASH_WORDS else None
+                flags += [f"-{letter}" for letter in short[1]] if short else [word]
+            elif paired and flags and _is_flag(before) and "=" not in before and word != "*":
+                flags[-1] += f"={word}"
+            elif word != "--" and (word != "*" or operands[-1:] != ["*"]):
+                operands.append(word)
+        if words and words[-1].endswith("*") and not "".join(operands[-1:]).endswith("*"):
+            operands.append("*")
+        self.flags = [Wildcard(flag) for flag in flags]
+        self.operands = Wildcard(" ".join(["", *operands]))
+        self.subcommands = [*itertools.takewhile(re.compile(r"[a-z][\w:-]*").fullmatch, operands)]
+        self.takes_any_flags = bool(flags) or not self.operands.exact
+
+    def matches(self, reading: Reading) -> bool:
+        if not self._has_flags(reading):
+            return False
+        choices = [
+            reading.operands[skip:] for skip in range(reading.skippable + 1 if self.subcommands else 1)
+        ]
+        if reading.program == "rm":  # each operand is removed, whatever stands beside it
+            choices += [(operand,) for operand in reading.operands]
+        return any(self.operands.matches(" ".join(["", *operands])) for operands in choices)
+
+    def may_match(self, reading: Reading) -> bool:
+        at = reading.computed_at
+        if at is None or at >= len(self.subcommands):
+            return False
+        return list(reading.operands[:at]) == self.subcommands[:at] and self._has_flags(reading)
+
+    def _has_flags(self, reading: Reading) -> bool:
+        if reading.flags and not self.takes_any_flags:
+            return False
+        return all(
+            flag.pieces[0] in reading.flags if flag.exact else any(map(flag.matches, reading.flags))
+            for flag in self.flags
+        )
+
+
+class Restriction:
+    """The pattern of a deny or ask rule."""
+
+    def __init__(self, pattern: str) -> None:
+        pattern = _normal(pattern)
+        words = _split(pattern) or [pattern]
+        self.written = Wildcard(" ".join(pattern.split()))
+        self._plain = Wildcard(" ".join(words))
+        stages = [stage.strip() for stage in re.split(r"(?<!\|)\|(?!\|)", pattern)]
+        piped = len(stages) > 1 and all(stages)
+        self.stages = [Restriction(s if s.endswith("*") else f"{s} *") for s in stages] if piped else []
+        named = re.fullmatch(r"[\w./+-]+", words[0])
+        self.program = words[0].rpartition("/")[2].lower() if named else ""
+        self._forms = [_Form(self.program, words[1:], paired) for paired in (False, True)] if named else []
+
+    def matches(self, reading: Reading) -> bool:
+        if self.program and self.program != reading.program:
+            return False
+        if any(self._plain.matches(text) or self.written.matches(text) for text in reading.texts):
+            return True
+        return any(form.matches(reading) for form in self._forms)
+
+    def may_match(self, reading: Reading) -> bool:
+        """Whether a computed word stands where the pattern names a subcommand, as in `git $VERB`."""
+        return self.program == reading.program and any(form.may_match(reading) for form in self._forms[:1])
+
+    def matches_pipeline(self, stages: Sequence[Sequence[Reading]]) -> bool:
+        """Whether the pattern's stages appear in this order, whatever stands between them."""
+        rest = iter(stages)
+        return all(any(any(map(wanted.matches, stage)) for stage in rest) for wanted in self.stages)

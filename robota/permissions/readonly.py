@@ -1,0 +1,177 @@
+"""Whether one command only reads, judged by the table, and if so what it reads."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from robota.permissions.readonly_table import FIND_FLAGS, FIND_VALUED, GIT, PROGRAMS, Usage
+
+# A bracket could hide the delimiter from one sed and not from another, so none may hold it.
+_REGEX = r"(?:[^{0}\\\n\[]|\\[^\n]|\[\^?+\]?+(?:\[:\w+:\]|[^\]{0}\n\[])*+\])*+"
+_ADDRESS = rf"(?:\d+(?:~\d+)?|\$|/{_REGEX.format('/')}/I?)"
+_SUBSTITUTE = "|".join(
+    rf"s{mark}{_REGEX.format(mark)}{mark}(?:[^{mark}\\\n]|\\[^\n])*+{mark}[gpiI\d]*+"
+    for mark in ("/", r"\|", "#", ",", "@", ":")
+)
+_SED = (
+    rf"(?:[\s;}}]*+(?:{_ADDRESS}(?:, *(?:{_ADDRESS}|\+\d+))?)? *+!? *+"
+    rf"(?:\{{|(?:[pPdDnNgGhHxl=]|[qQ]\d*|{_SUBSTITUTE}) *+(?=[;\n}}]|\Z)))*+[\s;}}]*+"
+)
+_JQ_REACHES_OUT = re.compile(r"(?<![\w.])(import|include|env|modulemeta)\b|\$\s*ENV")
+_COUNTS = {"head", "tail", "grep", "egrep", "fgrep", "git"}  # these take `-5`
+_SUMMARIES = {
+    "--stat",
+    "--shortstat",
+    "--numstat",
+    "--name-only",
+    "--name-status",
+    "--quiet",
+    "-s",
+    "--no-patch",
+}
+_PATCHES = {"-p", "-u", "--patch", "-U", "--unified", "-c", "-W", "--function-context", "--check", "-S", "-G"}
+_PATCHES |= {"--word-diff", "--color-words"}
+
+
+@dataclass(slots=True)
+class Reads:
+    paths: list[str] = field(default_factory=list)
+    recursive: bool = False  # the contents of everything below its paths
+    follows_links: bool = False
+    tracked: bool = False  # the contents of what git tracks below its paths
+
+
+@dataclass(slots=True)
+class _Arguments:
+    flags: dict[str, list[str]] = field(default_factory=dict)
+    operands: list[str] = field(default_factory=list)
+
+    def has(self, names: str | None) -> bool:
+        return names is not None and (not names or not self.flags.keys().isdisjoint(_names(names)))
+
+    def values(self, names: str) -> list[str]:
+        return [value for name in _names(names) for value in self.flags.get(name, ())]
+
+
+def reads(words: Sequence[str]) -> Reads | None:
+    """What the command reads; None unless that is all it does. Git's global options are already removed."""
+    program, *arguments = words
+    if program == "echo" or (program == "printf" and _only_prints(arguments)):
+        return Reads()
+    if program == "command":
+        return Reads() if arguments[:1] == ["-v"] else None
+    if program == "find":
+        return _find(arguments)
+    if program == "git":
+        return _git(arguments)
+    if program == "date":
+        arguments = [argument for argument in arguments if not argument.startswith("+")]
+    if (usage := PROGRAMS.get(program)) is None:
+        return None
+    if (parsed := _parse(usage, arguments, program in _COUNTS)) is None:
+        return None
+    scripts = _take_scripts(usage, parsed)
+    if program == "sed" and not all(re.fullmatch(_SED, script) for script in scripts):
+        return None
+    if program == "jq" and any(_JQ_REACHES_OUT.search(script) for script in scripts):
+        return None
+    # Where options end at the first operand, as on macOS, a later flag would be the file to write.
+    if usage.most and parsed.operands and arguments[-1] != parsed.operands[0]:
+        return None
+    return _reads(usage, parsed)
+
+
+def _only_prints(arguments: Sequence[str]) -> bool:
+    """`printf -v` and `%n` set variables."""
+    return bool(arguments) and not re.search(r"^-|%[^a-zA-Z%]*[hjlLtz]*n", arguments[0])
+
+
+@cache
+def _names(listed: str) -> frozenset[str]:
+    return frozenset(
+        name
+        for word in listed.split()
+        for name in ([word] if word.startswith("--") else [f"-{letter}" for letter in word[1:]])
+    )
+
+
+def _parse(usage: Usage, arguments: Sequence[str], counts: bool) -> _Arguments | None:
+    parsed, rest = _Arguments(), iter(arguments)
+    valued = _names(usage.valued) | _names(usage.files)
+    for argument in rest:
+        if argument == "--":
+            parsed.operands += rest
+        elif argument == "-" or not argument.startswith("-"):
+            parsed.operands.append(argument)
+        elif not (counts and argument[1:].isdigit()):
+            for name, value in _split_flags(argument, valued | _names(usage.attached)):
+                if name in valued and value is None:
+                    value = next(rest, "")
+                    if name == "--context" and not value.isdigit():  # grep on macOS takes none here
+                        return None
+                elif name not in valued and name not in _names(f"{usage.flags} {usage.attached}"):
+                    return None
+                parsed.flags.setdefault(name, []).append(value or "")
+    return parsed
+
+
+def _split_flags(argument: str, valued: frozenset[str]) -> list[tuple[str, str | None]]:
+    if argument.startswith("--"):
+        name, equals, value = argument.partition("=")
+        return [(name, value if equals else None)]
+    flags: list[tuple[str, str | None]] = []
+    for at, letter in enumerate(argument[1:], 2):
+        if f"-{letter}" in valued:
+            return [*flags, (f"-{letter}", argument[at:] or None)]
+        flags.append((f"-{letter}", None))
+    return flags
+
+
+def _take_scripts(usage: Usage, parsed: _Arguments) -> list[str]:
+    if usage.script is None:
+        return []
+    if usage.script and parsed.has(usage.script):
+        return parsed.values(usage.script)
+    scripts, parsed.operands = parsed.operands[:1], parsed.operands[1:]
+    return scripts
+
+
+def _reads(usage: Usage, parsed: _Arguments) -> Reads | None:
+    operands = parsed.operands
+    if operands and (usage.operands == "none" or (usage.lists and not parsed.has(usage.lists))):
+        return None
+    if usage.most and len(operands) > usage.most:
+        return None
+    recursive = parsed.has(usage.recursive) and "--files" not in parsed.flags
+    paths = [] if usage.operands == "text" else operands or ["."] * recursive
+    return Reads([*paths, *parsed.values(usage.files)], recursive, parsed.has(usage.follows))
+
+
+def _find(arguments: Sequence[str]) -> Reads | None:
+    count = next((i for i, word in enumerate(arguments) if word.startswith(("-", "!", "("))), len(arguments))
+    paths, rest = list(arguments[:count]), iter(arguments[count:])
+    for word in rest:
+        if word == "-newer":
+            paths.append(next(rest, "."))
+        elif word in FIND_VALUED.split():
+            next(rest, None)
+        elif word not in FIND_FLAGS.split():
+            return None
+    return Reads(paths)
+
+
+def _git(arguments: Sequence[str]) -> Reads | None:
+    length = 2 if " ".join(arguments[:2]) in GIT else 1
+    name = " ".join(arguments[:length])
+    if any(" " in word for word in arguments[:1]) or (usage := GIT.get(name)) is None:
+        return None
+    if (parsed := _parse(usage, arguments[length:], counts=True)) is None:
+        return None
+    _take_scripts(usage, parsed)
+    if (found := _reads(usage, parsed)) is None:
+        return None
+    given = parsed.flags.keys()
+    summary = name in ("log", "rev-list", "reflog show") or (name != "grep" and given & _SUMMARIES)
+    found.tracked = usage.operands == "files" and bool(given & _PATCHES or not summary)
+    return found

@@ -1,0 +1,67 @@
+"""A rule: `Tool` or `Tool(pattern)`, with what it decides and where it was written."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from robota.errors import UsageError
+from robota.permissions.pathpatterns import check_path_pattern
+from robota.settings.resolved import RuleText
+
+Kind = Literal["allow", "ask", "deny", "approved"]
+
+TOOLS = ("Bash", "Read", "Write", "Edit", "Glob", "Grep")
+PATH_TOOLS = ("Read", "Write", "Edit")
+READONLY = "@readonly"
+
+_CANONICAL = {tool.lower(): tool for tool in TOOLS}
+_SHAPE = re.compile(r"([\w*][\w*.:-]*)\s*(?:\((.*)\))?", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    tool: str
+    pattern: str | None  # None covers the whole tool
+    kind: Kind
+    text: str
+    source: str
+    root: Path | None = None  # where its paths start, if not at this project's root
+
+    @property
+    def permits(self) -> bool:
+        return self.kind in ("allow", "approved")
+
+    def describe(self) -> str:
+        place = "from" if self.source.startswith(("-", "this ")) else "in"
+        return f"{self.kind} rule {self.text} {place} {self.source}"
+
+
+def parse_rule(rule: RuleText, kind: Kind) -> Rule:
+    text = rule.text.strip()
+    try:
+        if not (found := _SHAPE.fullmatch(text)):
+            raise ValueError("write it as Tool or Tool(pattern), such as Bash(git push *)")
+        tool = _CANONICAL.get(found[1].lower(), found[1])
+        pattern = None if found[2] is None or found[2].strip() == "*" else found[2].strip()
+        if pattern is not None and tool in TOOLS:
+            _check_pattern(tool, pattern, kind)
+    except ValueError as error:
+        raise UsageError(f"The {kind} rule {rule.text!r} in {rule.source} is malformed: {error}.") from None
+    return Rule(tool, pattern, kind, text, rule.source, rule.root)
+
+
+def _check_pattern(tool: str, pattern: str, kind: Kind) -> None:
+    if not pattern or pattern == ":*":
+        raise ValueError(f"the pattern is empty; write {tool} to cover the whole tool")
+    if "\0" in pattern:
+        raise ValueError("it holds a NUL character")
+    if re.match(rf"[^(]*\)[\s,]*({'|'.join(TOOLS)})\(", pattern):
+        raise ValueError("it holds several rules; give each its own string")
+    if tool in PATH_TOOLS:
+        check_path_pattern(pattern)
+    elif tool == "Bash" and pattern.startswith("@"):
+        if pattern != READONLY:
+            raise ValueError(f"the only built-in set is Bash({READONLY})")
+        if kind in ("ask", "deny"):
+            raise ValueError(f"Bash({READONLY}) can only allow; name the commands instead")

@@ -1,0 +1,82 @@
+"""The rules in force in one mode, compiled and sorted by the question that they answer."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from robota.decisions import Part, Verdict
+from robota.modes import Mode
+from robota.permissions.pathpatterns import PathPattern
+from robota.permissions.patterns import Permit, Restriction, Wildcard
+from robota.permissions.rules import PATH_TOOLS, READONLY, Rule
+
+_READERS = ("Read", "Glob", "Grep")
+_VERDICTS = {"allow": Verdict.ALLOW, "approved": Verdict.ALLOW, "ask": Verdict.ASK, "deny": Verdict.DENY}
+
+
+class RuleSet:
+    def __init__(self, rules: Sequence[Rule], mode: Mode, root: str, workspace: Sequence[str]) -> None:
+        self.mode = mode
+        self.rules = sorted(rules, key=lambda rule: -_VERDICTS[rule.kind])  # so the first match decides
+        self.readonly: Rule | None = None
+        self.permits: dict[str, list[tuple[Rule, Permit]]] = defaultdict(list)  # by first word, or ""
+        self.restrictions: list[tuple[Rule, Restriction]] = []
+        self.path_permits: list[tuple[Rule, PathPattern]] = []
+        self.path_restrictions: list[tuple[Rule, PathPattern]] = []
+        self._bare = [rule for rule in self.rules if rule.pattern is None]
+        for rule in self.rules:
+            if rule.pattern is None:
+                continue
+            if rule.tool in PATH_TOOLS:
+                pattern = PathPattern(rule.pattern, str(rule.root or root), workspace, not rule.permits)
+                (self.path_permits if rule.permits else self.path_restrictions).append((rule, pattern))
+            elif rule.tool == "Bash":
+                self._add_shell_rule(rule, rule.pattern)
+        self.read_restrictions = [pair for pair in self.path_restrictions if pair[0].tool == "Read"]
+
+    def _add_shell_rule(self, rule: Rule, pattern: str) -> None:
+        if pattern == READONLY:
+            self.readonly = self.readonly or rule
+        elif rule.permits:
+            permit = Permit(pattern)
+            self.permits[permit.first].append((rule, permit))
+        else:
+            self.restrictions.append((rule, Restriction(pattern)))
+
+    def bare(self, tool: str, permits: bool) -> Rule | None:
+        """The rule that names the whole tool. One that restricts may be a glob, such as `*`."""
+        for rule in self._bare:
+            if rule.permits == permits and (
+                rule.tool == tool or (not permits and "*" in rule.tool and fnmatchcase(tool, rule.tool))
+            ):
+                return rule
+        return None
+
+    def for_search(self, tool: str, pattern: str) -> Rule | None:
+        rules = (rule for rule in self.rules if rule.tool == tool)
+        return next(
+            (r for r in rules if r.pattern is not None and Wildcard(r.pattern).matches(pattern)), None
+        )
+
+    def policy(self, tool: str) -> Verdict:
+        """What the mode says of a tool inside the workspace."""
+        if self.mode.bypasses or tool in _READERS:
+            return Verdict.ALLOW
+        if self.mode.read_only:
+            return Verdict.DENY
+        return Verdict.ALLOW if self.mode.policy == "acceptEdits" and tool in PATH_TOOLS else Verdict.ASK
+
+    def by_rule(self, subject: str, tool: str, rule: Rule, how: str = "matches") -> Part:
+        cause = f"{how} {rule.describe()}"
+        if rule.kind == "ask":
+            return self.at_best_ask(subject, tool, cause)
+        return Part(subject, _VERDICTS[rule.kind], cause)
+
+    def at_best_ask(self, subject: str, tool: str, cause: str) -> Part:
+        if self.policy(tool) is Verdict.DENY:
+            return Part(subject, Verdict.DENY, f"{cause}, and {self.mode.name} mode denies it")
+        return Part(subject, Verdict.ASK, cause)
+
+    def by_mode(self, subject: str, verdict: Verdict, reason: str = "no rule covers it") -> Part:
+        action = ("allows it", "asks", "denies it")[verdict]
+        return Part(subject, verdict, f"{reason}, so {self.mode.name} mode {action}")

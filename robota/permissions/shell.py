@@ -1,0 +1,327 @@
+"""From a line of shell to the flat list of commands that it can run, and where each would run."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from robota.permissions.expand import expand_braces, expand_glob, expand_tilde, fill_in
+from robota.permissions.parser import ASSIGNMENT, Parser
+from robota.permissions.syntax import (
+    MAX_DEPTH,
+    MAX_LENGTH,
+    Compound,
+    Evaluation,
+    Node,
+    Redirect,
+    Simple,
+    Unreadable,
+    Word,
+    quote,
+    unquote,
+)
+from robota.permissions.wrappers import KEEP_THE_SHELL, Inner, Words, inner_commands
+
+Places = frozenset[str]  # the directories that the shell may be in
+Outcome = tuple[Places, Places]  # after success, and after failure
+ANYWHERE = ""  # among Places: a directory that only running the line would tell
+
+DECLARATIONS = frozenset({"export", "declare", "typeset", "local", "readonly"})
+_TAKE_NAMES = DECLARATIONS | {"test", "[", "[[", "printf", "read", "let", "unset", "wait", "mapfile"}
+_COMMAND_IN_INDEX = re.compile(r"\[[^\[\]]*(\$\(|`)")  # bash runs it when it evaluates the index
+_MAX_COMMANDS = 1_000
+_MAX_WORK = 400_000  # characters of words, in which each wrapper counts its command again
+_MAX_PLACES = 8
+
+
+@dataclass(eq=False, slots=True)
+class Command:
+    subject: str  # as written, without its redirections
+    places: Places
+    words: Words = ()
+    assignments: Words = ()
+    redirects: Sequence[Redirect] = ()
+    guess: Words = ()  # the words, with the variables filled in whose values are known
+    wrapper: "Command | None" = None  # the command that runs this one
+    stages: tuple[tuple[int, int], ...] = ()  # (pipeline, position) for each pipeline around it
+    captured: bool = False  # another command may read its output
+    moves_to: Places | None = None  # for `cd`
+    hides: str = ""  # why it may run something that the rules cannot see
+    alters: str = ""  # why it may change what later commands mean
+
+    @property
+    def program(self) -> str:
+        """The name without its directory, in lower case since macOS finds `RM`."""
+        return self.words[0].text.rpartition("/")[2].lower() if self.words else ""
+
+
+@dataclass(slots=True)
+class Line:
+    text: str
+    commands: list[Command] = field(default_factory=list)
+    problem: str = ""  # why the commands are not all that it may run
+    values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # shapes that variables take
+    hidden_globs: bool = False  # `*` may match names that start with a dot
+
+
+@dataclass(frozen=True, slots=True)
+class _Around:
+    depth: int = 0
+    wrapper: Command | None = None
+    stages: tuple[tuple[int, int], ...] = ()
+    captured: bool = False
+    input: Word | None = None  # literal text on standard input
+
+
+def read_line(text: str, directory: str, environment: Mapping[str, str]) -> Line:
+    walk = _Walk(text, directory, environment)
+    try:
+        if "\0" in text:
+            raise Unreadable("holds a NUL character")
+        if len(text) > MAX_LENGTH or len(text.encode(errors="replace")) > MAX_LENGTH:
+            raise Unreadable(f"is longer than {MAX_LENGTH // 1000} KB")
+        walk.script(text, frozenset({directory}), _Around())
+    except Unreadable as error:
+        walk.line.problem = f"the line {error}"
+    return walk.line
+
+
+class _Walk:
+    def __init__(self, text: str, directory: str, environment: Mapping[str, str]) -> None:
+        self.values: dict[str, Sequence[str]] = {
+            "HOME": [quote(os.path.expanduser("~"))],
+            "PWD": [quote(directory)],
+        }
+        if "$" in text:
+            named = set(re.findall(r"\$\{?(\w+)", text[:MAX_LENGTH])) & environment.keys()
+            self.values = {name: [quote(environment[name])] for name in named} | self.values
+        self.line = Line(text, values=self.values, hidden_globs="dotglob" in text or "GLOBIGNORE" in text)
+        self.searches_cdpath = bool(environment.get("CDPATH")) or "CDPATH" in text
+        self.visited = {directory}
+        self.untouched = True  # nothing but `cd` has run, so the disk is as the gate sees it
+        self.work = 0
+
+    def script(self, text: str, places: Places, around: _Around) -> Outcome:
+        parser = Parser(text, around.depth)
+        try:
+            tree = parser.script()
+        except Unreadable:
+            self.node(Compound("sequence", tuple(parser.finished)), places, around)
+            raise
+        return self.node(tree, places, around)
+
+    def add(self, command: Command) -> Command:
+        self.work += len(command.subject) + sum(len(word.shape) for word in command.guess)
+        if len(self.line.commands) >= _MAX_COMMANDS or self.work > _MAX_WORK:
+            raise Unreadable("holds too many commands")
+        self.line.commands.append(command)
+        return command
+
+    def node(self, node: Node, places: Places, around: _Around) -> Outcome:
+        if len(places) > _MAX_PLACES:
+            raise Unreadable("changes directory in too many ways")
+        if isinstance(node, Evaluation):
+            command = self.add(Command(node.raw, places, alters="it evaluates or sets variables"))
+            command.hides = "it runs text as a command" if node.runs_text else ""
+            return places, places
+        targets = [redirect.target for redirect in node.redirects]
+        if isinstance(node, Simple):
+            self.substitutions([*node.assignments, *node.words, *targets], places, around)
+            words = tuple(expand_tilde(each) for word in node.words for each in expand_braces(word))
+            subject = " ".join(word.raw for word in (*node.assignments, *node.words))
+            return self.command(Command(subject, places, words, node.assignments, node.redirects), around)
+        self.substitutions([*node.words, *targets], places, around)
+        if node.redirects:
+            self.add(Command("", places, redirects=node.redirects))
+            around = replace(around, input=_input(node.redirects, around.input), captured=True)
+        succeeded, failed = self.compound(node, places, around)
+        return succeeded, failed | places if node.redirects else failed
+
+    def substitutions(self, words: Sequence[Word], places: Places, around: _Around) -> None:
+        for word in words:
+            for inner in word.inner:
+                self.node(inner, places, replace(around, depth=around.depth + 1, captured=True, input=None))
+
+    def compound(self, node: Compound, places: Places, around: _Around) -> Outcome:
+        match node.kind:
+            case "sequence":
+                outcome = places, places
+                for child in node.children:
+                    outcome = self.node(child, outcome[0] | outcome[1], around)
+                return outcome
+            case "chain":
+                return self.chain(node, places, around)
+            case "not":
+                succeeded, failed = self.node(node.children[0], places, around)
+                return failed, succeeded
+            case "subshell":
+                self.node(node.children[0], places, around)
+            case "pipeline":
+                self.pipeline(node, places, around)
+            case "branches":
+                places = self.any_of(node.children, places, around)
+            case "loop" | "function":
+                places = self.repeated(node, places, around)
+        return places, places
+
+    def chain(self, node: Compound, places: Places, around: _Around) -> Outcome:
+        succeeded, failed = self.node(node.children[0], places, around)
+        for operator, child in zip(node.operators, node.children[1:], strict=True):
+            if operator == "&&":
+                succeeded, also = self.node(child, succeeded or failed, around)
+                failed |= also
+            else:
+                also, failed = self.node(child, failed or succeeded, around)
+                succeeded |= also
+        return succeeded, failed
+
+    def pipeline(self, node: Compound, places: Places, around: _Around) -> None:
+        text = around.input
+        for position, child in enumerate(node.children):
+            stages = (*around.stages, (id(node), position))
+            captured = around.captured or position < len(node.children) - 1
+            self.node(child, places, replace(around, stages=stages, captured=captured, input=text))
+            text = _output(child)
+
+    def any_of(self, nodes: Sequence[Node], places: Places, around: _Around) -> Places:
+        for node in nodes:
+            places = places.union(*self.node(node, places, around))
+        return places
+
+    def repeated(self, node: Compound, places: Places, around: _Around) -> Places:
+        self.untouched = False
+        if node.kind == "function":
+            self.add(Command(f"{node.name}()", places, alters="it defines a function"))
+            inside = places | {ANYWHERE}
+            after = self.any_of(node.children, inside, around)
+            return places if after == inside else after
+        if node.name:
+            self.loop_variable(node, places)
+        after = self.any_of(node.children, places, around)
+        if after != places and ANYWHERE not in places:  # the next round starts where this one ended
+            after = self.any_of(node.children, after | {ANYWHERE}, around)
+        return after
+
+    def loop_variable(self, node: Compound, places: Places) -> None:
+        words = [expand_tilde(each) for word in node.words for each in expand_braces(word)]
+        self.values[node.name] = [word.shape for word in fill_in(words, self.values)]
+        subject = f"for {node.name} in {' '.join(word.raw for word in node.words)}"
+        if any(_COMMAND_IN_INDEX.search(word.text) for word in words):
+            self.add(Command(subject, places, hides="it holds a command inside an array index"))
+        elif not re.fullmatch(r"[A-Z]|(?!npm_)[a-z_][a-z\d_]*(?<!_proxy)", node.name):
+            self.add(Command(subject, places, alters=f"it sets {node.name}"))
+
+    def command(self, command: Command, around: _Around) -> Outcome:
+        if around.depth > MAX_DEPTH:
+            raise Unreadable(f"is nested more than {MAX_DEPTH} deep")
+        command.wrapper, command.stages, command.captured = around.wrapper, around.stages, around.captured
+        command.guess = tuple(fill_in(command.words, self.values))
+        command.hides = _hidden(command)
+        self.add(command)
+        self.remember(command)
+        program, places = command.program, command.places
+        if program in ("cd", "pushd", "popd") and command.words[0].text == program:
+            return self.change_directory(command)
+        self.untouched = False
+        after = places
+        for inner in inner_commands(program, command.words[1:]):
+            moved = self.inner(command, inner, around)
+            after = after.union(*moved) if program in KEEP_THE_SHELL else after
+        return after, after
+
+    def remember(self, command: Command) -> None:
+        declared = command.words[1:] if command.program in DECLARATIONS else ()
+        for word in (*command.assignments, *declared):
+            if found := ASSIGNMENT.match(word.shape):
+                shape = word.shape[found.end() :]
+                value = expand_tilde(Word(shape, shape))
+                # Unquoted, the variable would glob whatever quotes its value had.
+                shapes = [unquote(each.shape) for each in fill_in([replace(value, raw='"')], self.values)]
+                self.values[found[1]] = [*shapes, *self.values.get(found[1], ())][:20]
+
+    def inner(self, wrapper: Command, inner: Inner, around: _Around) -> Outcome:
+        text = _input(wrapper.redirects, around.input)
+        around = replace(around, depth=around.depth + 1, wrapper=wrapper, input=text)
+        places = self.moved(wrapper.places, inner.directory) if inner.directory else wrapper.places
+        if inner.words:
+            count = next((i for i, w in enumerate(inner.words) if "=" not in w.text), len(inner.words))
+            count = count if wrapper.program in ("env", "sudo") else 0
+            subject = " ".join(word.raw for word in inner.words)
+            return self.command(Command(subject, places, inner.words[count:], inner.words[:count]), around)
+        script = text if inner.from_input else inner.script
+        if script is None and any(redirect.operator == "<" for redirect in wrapper.redirects):
+            script = next((r.target for r in wrapper.redirects if r.target.computed), Word.literal(""))
+        if script is None or script.computed or script.globs:
+            wrapper.hides = "it runs a script that is computed"
+        if script is None:
+            return places, places
+        self.work += len(script.shape)
+        return self.script(script.text, places, replace(around, input=None))
+
+    def change_directory(self, command: Command) -> Outcome:
+        places, arguments = command.places, command.words[1:]
+        operands = [word for word in arguments if word.text not in ("-L", "-P", "-e", "--")]
+        if command.program == "cd" and not operands and "HOME" not in self.line.text:
+            operands = [Word.literal(os.path.expanduser("~"))]
+        if len(operands) != 1 or command.program == "popd" or operands[0].text.startswith(("-", "+")):
+            targets = places | self.visited | {ANYWHERE}
+        else:
+            targets = self.moved(places, operands[0], physical=any(w.text == "-P" for w in arguments))
+        self.visited |= targets
+        command.moves_to = targets
+        certain = self.untouched and not command.redirects and len(arguments) == 1
+        if certain and all(os.path.isdir(path) and os.access(path, os.X_OK) for path in targets):
+            return targets, frozenset()
+        return targets, places
+
+    def moved(self, places: Places, target: Word, physical: bool = False) -> Places:
+        found = set()
+        searched = self.searches_cdpath and not target.text.startswith(("/", "./", "../"))
+        if target.computed or searched or (ANYWHERE in places and not target.text.startswith("/")):
+            found = {ANYWHERE, *places}
+        for word in fill_in([target], self.values):
+            for place in places - {ANYWHERE} if not word.computed else ():
+                for name in expand_glob(word, place):
+                    logical = os.path.normpath(path := os.path.join(place, name))
+                    found.add(logical)
+                    # Where the tidied path fails, bash tries the one that was written.
+                    if ".." in name and (physical or not os.path.isdir(logical) or "set" in self.line.text):
+                        found.add(os.path.realpath(path))
+        return frozenset(found or {ANYWHERE})
+
+
+def _hidden(command: Command) -> str:
+    program, texts = command.program, [word.text for word in command.words[1:]]
+    if command.words and (command.words[0].computed or command.words[0].globs):
+        return "the name of the program is computed"
+    names = (*command.assignments, *(command.words if program in _TAKE_NAMES else ()))
+    if any(_COMMAND_IN_INDEX.search(word.text) for word in names):
+        return "it holds a command inside an array index"
+    if (
+        (program == "alias" and any("=" in text for text in texts))
+        or (program == "hash" and "-p" in texts)
+        or (program == "git" and "-c" in texts and any(text.lower().startswith("alias.") for text in texts))
+        or any(word.text.startswith(("BASH_CMDS", "BASH_ALIASES", "BASH_FUNC_", "PS4=")) for word in names)
+    ):
+        return "it gives a command another name"
+    return ""
+
+
+def _input(redirects: Sequence[Redirect], inherited: Word | None) -> Word | None:
+    inputs = [redirect for redirect in redirects if redirect.operator.startswith("<")]
+    if not inputs:
+        return inherited
+    return inputs[0].target if len(inputs) == 1 and inputs[0].operator.startswith("<<") else None
+
+
+def _output(node: Node) -> Word | None:
+    """What a plain `echo`, or `cat` with a here-document, prints."""
+    if not isinstance(node, Simple) or not node.words:
+        return None
+    program, *arguments = node.words
+    if program.text == "cat" and not arguments:
+        return _input(node.redirects, None)
+    plain = not any("\\" in w.text or w.text.startswith("-") or "{" in w.shape for w in arguments)
+    if program.text == "echo" and plain:
+        return Word("", " ".join(word.shape for word in arguments))
+    return None
