@@ -71,5 +71,5 @@ MODELS: Mapping[str, ModelInfo] = {
 
 def model_info(name: str, table: Mapping[str, ModelInfo] = MODELS) -> ModelInfo:
     """A dated id, or one with a gateway's prefix, counts as the model that it names."""
-    plain = re.sub(r"^.*(?=claude-)|[-@]\d{8}.*$", "", name)
+    plain = re.sub(r"^.*(?=claude-)|([-@]\d{8}|-v\d).*$", "", name).replace(".", "-")
     return table.get(name) or table.get(plain) or ModelInfo()

@@ -131,7 +131,8 @@ def sse(*events):
 
 
 class FakeApi:
-    def __init__(self, window=None):
+    def __init__(self, window=None, tls=None):
+        self.tls = tls  # an ssl.SSLContext, to serve https
         self.window = window
         self.responder = None
         self.keep_requests = True
@@ -148,7 +149,9 @@ class FakeApi:
     def __enter__(self):
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.api = self
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
+        if self.tls:
+            self._server.socket = self.tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self._server.server_address[1]}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         return self
 

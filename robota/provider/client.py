@@ -196,7 +196,8 @@ def _make_client(connection: Connection) -> "AsyncAnthropic":
         api_key=connection.api_key or None,
         base_url=base_url or None,
         http_client=http_client,
-        timeout=Timeout(None, connect=_CONNECT_SECONDS),
+        # Longer than our own deadlines, which count events where this counts bytes.
+        timeout=Timeout(connection.stall_seconds + _PROBE_SECONDS, connect=_CONNECT_SECONDS),
         max_retries=0,
         open_telemetry=False,
     )

@@ -17,8 +17,8 @@ def check_credentials(connection: Connection) -> str:
     for source, key in keys.items():
         if key:
             return _checked(source, key)
-    if source := _token_source():
-        return source
+    if tokens := _token_source():
+        return tokens
     if connection.dotenv_api_key:
         return _checked("ANTHROPIC_API_KEY in .env", connection.dotenv_api_key)
     if connection.base_url:

@@ -91,7 +91,7 @@ def lost_connection(host: str, error: Exception, *, has_answered: bool) -> Provi
     if has_answered:
         return ProviderError(f"Cannot reach {host}: {reason}", "transient")
     return ProviderError(
-        f"Cannot reach {host}: {reason} Check the base URL, that the server is running, and any proxy variables."
+        f"Cannot reach {host}: {reason} Check the base URL, that the server is running, and any proxy."
     )
 
 

@@ -1,8 +1,8 @@
 """Imports only the part of the `anthropic` SDK that robota uses.
 
 A plain import runs thousands of generated modules, because each package's `__init__` imports everything
-below it. Here those packages start empty and import a name when it is first asked for. No code of the SDK
-is replaced. This affects the whole process, so only the command line enables it.
+below it. Here those packages start empty and import a name when it is first asked for. This affects the
+whole process, so only the command line enables it.
 """
 
 import ast

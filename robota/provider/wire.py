@@ -19,7 +19,7 @@ _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh
 
 
 def request_body(request: Request, *, eager_input: bool = False) -> Json:
-    """`eager_input` has long arguments streamed as they are written, where silence would look like a stall."""
+    """`eager_input` has long arguments streamed as they are written: silence would look like a stall."""
     prefix, info = request.prefix, request.info
     max_tokens = min(request.max_tokens or info.max_output, info.max_output)
     system, turns = _texts(prefix.system), wire_messages(request.messages)
@@ -100,7 +100,7 @@ def _sendable(reply: Reply) -> list[Json]:
 
 
 def _can_be_sent(block: Json, reply: Reply) -> bool:
-    """Unknown kinds stay behind: a session recovers from the signature that this may break, not from a 400."""
+    """Unknown kinds stay behind: a session can recover from a broken signature, but not from a bad block."""
     match block.get("type"):
         case "tool_use" | "redacted_thinking":
             return True
