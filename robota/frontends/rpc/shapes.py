@@ -1,0 +1,133 @@
+"""The engine's data as it goes over the wire. Scripts depend on these names: add to them, never rename."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from robota.events import ApprovalRequested, Queued
+from robota.messages import DONE_MARK, Image, Json, Message, Reply, Todo, ToolCall, ToolResult, Usage
+from robota.models import ModelInfo
+from robota.modes import Mode
+from robota.paths import shorten
+from robota.sessions.entries import Compacted
+from robota.text import show_controls
+from robota.undo.store import ChangedFile, Restore
+
+_STOP_REASONS = {
+    "tool_use": "toolUse",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "aborted": "aborted",
+}
+
+
+def milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
+def message(item: Message | Compacted) -> Json:
+    return _message(item) | {"timestamp": milliseconds(item.time)}
+
+
+def _message(item: Message | Compacted) -> Json:
+    match item:
+        case Compacted():
+            return {"role": "compactionSummary", "summary": item.summary}
+        case ToolResult():
+            return {"role": "toolResult", **outcome(item), **result(item)}
+        case Reply():
+            return {
+                "role": "assistant",
+                "content": [block for raw in item.content if (block := _block(raw))],
+                "model": item.model,
+                "usage": usage(item.usage),
+                "stopReason": _STOP_REASONS.get(item.stop_reason, "stop"),
+            }
+        case _:
+            return {"role": "user", "content": _content(item.text, item.images), "steer": item.steer}
+
+
+def _block(raw: Json) -> Json | None:
+    match raw:
+        case {"type": "text", "text": str(text)} if text:
+            return {"type": "text", "text": DONE_MARK.sub("", text)}
+        case {"type": "thinking", "thinking": str(text)} if text:
+            return {"type": "thinking", "thinking": text}
+        case {"type": "tool_use"}:
+            return tool_call(ToolCall(raw["id"], raw["name"], raw["input"]))
+    return None
+
+
+def _content(text: str, images: Iterable[Image]) -> list[Json]:
+    return [*([{"type": "text", "text": text}] if text else []), *map(_image, images)]
+
+
+def _image(image: Image) -> Json:
+    return {"type": "image", "data": image.data, "mimeType": image.media_type}
+
+
+def tool_call(call: ToolCall) -> Json:
+    return {"type": "toolCall", "id": call.id, "name": call.name, "arguments": call.input}
+
+
+def execution(call: ToolCall) -> Json:
+    return {"toolCallId": call.id, "toolName": call.name, "args": call.input}
+
+
+def outcome(item: ToolResult) -> Json:
+    return {"toolCallId": item.call_id, "toolName": item.tool, "isError": item.is_error}
+
+
+def result(item: ToolResult) -> Json:
+    details = {"diff": item.diff, "durationMs": milliseconds(item.seconds)}
+    return {"content": _content(item.text, item.images), "details": details}
+
+
+def usage(item: Usage) -> Json:
+    return {
+        "input": item.input_tokens,
+        "output": item.output_tokens,
+        "cacheRead": item.cache_read_input_tokens,
+        "cacheWrite": item.cache_creation_input_tokens,
+    }
+
+
+def queued(item: Queued) -> Json:
+    return {"message": item.text, "images": list(map(_image, item.images)), "steer": item.steer}
+
+
+def todos(items: Iterable[Todo]) -> list[Json]:
+    return [{"content": todo.content, "status": todo.status} for todo in items]
+
+
+def mode(item: Mode) -> Json:
+    return {"name": item.name, "policy": item.policy, "description": item.description}
+
+
+def model(name: str, info: ModelInfo) -> Json:
+    return {"id": name, "contextWindow": info.context_window, "reasoning": info.thinking != "none"}
+
+
+def changed_file(file: ChangedFile, cwd: Path, *, diff: bool) -> Json:
+    shape = {"path": shorten(file.path, cwd), "status": file.status, "added": file.added}
+    return shape | {"removed": file.removed} | ({"diff": file.diff} if diff else {})
+
+
+def restore(plan: Restore, cwd: Path) -> Json:
+    return {
+        "files": [{"path": shorten(it.path, cwd), "action": it.action, "diff": it.diff} for it in plan.steps],
+        "skipped": [{"path": shorten(it.path, cwd), "reason": it.reason} for it in plan.skipped],
+    }
+
+
+def approval(request: ApprovalRequested) -> Json:
+    return {
+        "type": "extension_ui_request",
+        "id": request.id,
+        "method": "confirm",
+        "title": f"Allow {request.call.name}?",
+        "message": show_controls(f"{request.call.subject}\n\n{request.decision.explain()}"),
+        "call": tool_call(request.call),
+        "decision": request.decision.to_json(),
+        "diff": request.diff,
+        "rules": list(request.rules),
+    }
