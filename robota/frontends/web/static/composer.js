@@ -1,0 +1,123 @@
+// The message box, with its images and the queue above it.
+
+import { call, on } from "./connection.js";
+import { $, h, iconButton, picture, toast } from "./dom.js";
+import { follow } from "./transcript.js";
+
+const MOST_IMAGE_CHARACTERS = 30 * 2 ** 20; // a command may be 32 MiB long
+const input = $("#input");
+let images = [];
+let running = false;
+
+function redraw() {
+  const empty = !input.value.trim() && !images.length;
+  sessionStorage.draft = input.value;
+  input.placeholder = running ? "Steer the agent…" : "Message robota…";
+  input.style.height = "auto";
+  input.style.height = `${input.scrollHeight}px`;
+  $("#stop").hidden = !running;
+  $("#follow-up").hidden = !running || empty;
+  $("#send").hidden = running && empty;
+  $("#send").disabled = empty;
+  $("#send").ariaLabel = $("#send").title = running ? "Steer" : "Send";
+}
+
+function setImages(list) {
+  images = list;
+  const remove = (image) => iconButton("close", "Remove the image", () => setImages(images.filter((other) => other !== image)));
+  $("#attachments").replaceChildren(...images.map((image) => h("span", picture(image), remove(image))));
+  redraw();
+}
+
+function putBack(item) {
+  input.value = [item.message, input.value].filter(Boolean).join("\n\n");
+  setImages([...item.images, ...images]);
+}
+
+async function send(type) {
+  const item = { message: input.value, images };
+  if (!item.message.trim() && !images.length) return;
+  input.value = "";
+  setImages([]);
+  input.focus();
+  follow();
+  try {
+    await call(type, item);
+  } catch (error) {
+    putBack(item);
+    throw error;
+  }
+}
+
+function attach(files) {
+  for (const file of files) {
+    const reader = new FileReader();
+    reader.onload = () => {
+      const added = [...images, { type: "image", mimeType: file.type, data: reader.result.split(",")[1] }];
+      if (added.reduce((sum, image) => sum + image.data.length, 0) <= MOST_IMAGE_CHARACTERS) setImages(added);
+      else toast("That is too much image data for one message. Scale it down first.", "warning");
+    };
+    if (file.type.startsWith("image/")) reader.readAsDataURL(file);
+    else toast(`${file.name} is not an image. Name other files with @path.`);
+  }
+}
+
+async function takeBack() {
+  const { taken } = await call("take_back");
+  if (taken) putBack(taken);
+  input.focus();
+}
+
+export function showQueue(queue) {
+  const row = ({ steer, message }, index) =>
+    h("li", h("b", steer ? "Steer" : "Follow-up"), h("span", message || "Image"),
+      index === queue.length - 1 && h("button.link", { onclick: takeBack }, "Take back"));
+  $("#queue").replaceChildren(...queue.map(row));
+}
+
+export function setRunning(value) {
+  running = value;
+  redraw();
+}
+
+function stop() {
+  input.focus();
+  if (running) call("abort");
+}
+
+$("#composer").onsubmit = (event) => {
+  event.preventDefault();
+  send(running ? "steer" : "prompt");
+};
+input.onkeydown = (event) => {
+  if (event.isComposing) return;
+  if (event.key === "Escape") stop();
+  if (event.key !== "Enter" || event.shiftKey) return;
+  event.preventDefault();
+  if (event.altKey) send("follow_up");
+  else $("#composer").requestSubmit();
+};
+input.oninput = redraw;
+input.onpaste = (event) => {
+  if (event.clipboardData.types.includes("text/plain") || !event.clipboardData.files.length) return;
+  event.preventDefault();
+  attach(event.clipboardData.files);
+};
+document.ondragover = (event) => event.dataTransfer.types.includes("Files") && event.preventDefault();
+document.ondrop = (event) => {
+  if (event.dataTransfer.files.length) event.preventDefault();
+  attach(event.dataTransfer.files);
+};
+$("#files").onchange = ({ target }) => {
+  attach(target.files);
+  target.value = "";
+};
+$("#attach").onclick = () => $("#files").click();
+$("#follow-up").onclick = () => send("follow_up");
+$("#stop").onclick = stop;
+
+on("queue_update", ({ queue }) => showQueue(queue));
+on("agent_end", ({ undelivered }) => undelivered.toReversed().forEach(putBack));
+
+input.value = sessionStorage.draft ?? "";
+redraw();

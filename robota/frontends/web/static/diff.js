@@ -1,0 +1,75 @@
+// A unified diff, drawn inline or side by side.
+
+import { h } from "./dom.js";
+
+const FIRST_ROWS = 400;
+const KINDS = { "+": "added", "-": "removed", " ": "same" };
+
+function parse(diff) {
+  const lines = [];
+  let before, after;
+  for (const line of diff.replace(/\r?\n$/, "").split(/\r?\n/)) {
+    const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
+    const kind = before !== undefined && KINDS[line[0]];
+    if (hunk) {
+      if (lines.length) lines.push({ kind: "note", text: "⋯" });
+      [before, after] = [Number(hunk[1]), Number(hunk[2])];
+    } else if (kind) {
+      lines.push({ kind, text: line.slice(1), before: kind !== "added" && before++, after: kind !== "removed" && after++ });
+    } else if (!/^(---|\+\+\+) /.test(line)) {
+      lines.push({ kind: "note", text: line.replace(/^\\ /, "") });
+    }
+  }
+  return lines;
+}
+
+const number = (line, side) => h(`td.number.${line?.kind ?? "blank"}`, String(line?.[side] || ""));
+const code = (line) => h(`td.code.${line?.kind ?? "blank"}`, line?.text);
+const note = (line, colSpan) => h("tr", h("td.note", { colSpan }, line.text));
+
+const inline = (lines) =>
+  lines.map((line) => (line.kind === "note" ? note(line, 3) : h("tr", number(line, "before"), number(line, "after"), code(line))));
+
+function sideBySide(lines) {
+  const pair = (left, right) => h("tr", number(left, "before"), code(left), number(right, "after"), code(right));
+  const rows = [];
+  let at = 0;
+  const run = (kind) => {
+    const start = at;
+    while (lines[at]?.kind === kind) at++;
+    return lines.slice(start, at);
+  };
+  while (at < lines.length) {
+    for (const line of run("note")) rows.push(note(line, 4));
+    for (const line of run("same")) rows.push(pair(line, line));
+    const [removed, added] = [run("removed"), run("added")];
+    for (let n = 0; n < Math.max(removed.length, added.length); n++) rows.push(pair(removed[n], added[n]));
+  }
+  return rows;
+}
+
+export const tally = (added, removed) =>
+  h("span.tally", added > 0 && h("span.plus", `+${added}`), removed > 0 && h("span.minus", `−${removed}`));
+
+export function diffView(diff) {
+  const lines = parse(diff);
+  const count = (kind) => lines.filter((line) => line.kind === kind).length;
+  const body = h("div.rows", { tabIndex: 0, role: "group", ariaLabel: "Diff" });
+  let shown = FIRST_ROWS;
+  const draw = (view) => {
+    for (const button of buttons) button.ariaPressed = button.value === view;
+    const rows = (view === "split" ? sideBySide : inline)(lines.slice(0, shown));
+    const more = () => {
+      shown = Infinity;
+      draw(view);
+      body.focus();
+    };
+    body.replaceChildren(h(`table.${view}`, h("tbody", rows)));
+    if (lines.length > shown) body.append(h("button.link", { type: "button", onclick: more }, `Show ${lines.length - shown} more lines`));
+  };
+  const buttons = Object.entries({ inline: "Inline", split: "Side by side" }).map(([value, label]) =>
+    h("button.link", { type: "button", value, onclick: () => draw((sessionStorage.diffView = value)) }, label),
+  );
+  draw(sessionStorage.diffView ?? "inline");
+  return h("div.diff", h("header", tally(count("added"), count("removed")), buttons), body);
+}

@@ -1,0 +1,53 @@
+// Small helpers. Text always becomes a text node: only `markup` takes HTML, and only the server's.
+
+export const $ = (selector) => document.querySelector(selector);
+
+/** h("button.quiet", {onclick}, "Label"). Children that are empty or false are left out. */
+export function h(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+export const markup = (html) => h("div.prose", { innerHTML: html });
+
+export function icon(name) {
+  const [svg, use] = ["svg", "use"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  use.setAttribute("href", `#i-${name}`);
+  svg.classList.add(name);
+  svg.append(use);
+  return svg;
+}
+
+export const iconButton = (name, label, onclick) =>
+  h("button.quiet.square", { type: "button", ariaLabel: label, title: label, onclick }, icon(name));
+
+export const picture = ({ mimeType, data }) => h("img", { src: `data:${mimeType};base64,${data}`, alt: "Image" });
+
+export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+
+export function announce(text) {
+  const line = h("p", text);
+  $("#announcer").append(line);
+  setTimeout(() => line.remove(), 10_000);
+}
+
+/** A warning stays until it is dismissed. */
+export function toast(text, kind = "info") {
+  const note = h(`div.toast.${kind}`, h("p", text), iconButton("close", "Dismiss", () => note.remove()));
+  $("#toasts").append(note);
+  if (kind === "info") setTimeout(() => note.remove(), 7_000);
+}
+
+/** A modal dialog that removes itself when closed. */
+export function modal(name, title, ...children) {
+  const head = h("header", h("h2", title), iconButton("close", "Close", () => dialog.close()));
+  const dialog = h(`dialog.${name}`, { ariaLabel: title, onclose: () => dialog.remove() }, head, ...children);
+  dialog.onmousedown = (event) => event.target === dialog && dialog.close();
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}

@@ -1,0 +1,94 @@
+// The page's frame: what is in force, what the agent is doing, and whether robota is there.
+
+import { setRunning, showQueue } from "./composer.js";
+import { call, connect, on } from "./connection.js";
+import { $, announce, toast } from "./dom.js";
+import { showTodos } from "./panel.js";
+import { pickDirectory, pickMode, pickModel, pickSession, pickThinking, rename } from "./pickers.js";
+import { showRequest } from "./requests.js";
+
+let state;
+let countdown;
+
+function showActivity(text = "") {
+  clearTimeout(countdown);
+  $("#activity").hidden = !text;
+  $("#activity").textContent = text;
+}
+
+function showRetry({ errorMessage, attempt, maxAttempts, delayMs }) {
+  const due = performance.now() + delayMs;
+  const tick = () => {
+    const seconds = Math.round((due - performance.now()) / 1000);
+    showActivity(`${errorMessage} Retrying${seconds > 0 ? ` in ${seconds} s` : ""} (attempt ${attempt} of ${maxAttempts})…`);
+    if (seconds > 0) countdown = setTimeout(tick, 250);
+  };
+  tick();
+}
+
+function showError(text) {
+  $("#error").hidden = !text;
+  $("#error p").textContent = text;
+}
+
+function showConnection(status, text) {
+  $("#connection").dataset.status = status;
+  $("#connection").textContent = text;
+}
+
+async function refresh() {
+  const last = state;
+  state = await call("get_state");
+  const name = state.sessionName || "New session";
+  document.title = `${name} · robota`;
+  $("#directory").textContent = state.cwd.split("/").at(-1) || "/";
+  $("#directory").title = state.cwd;
+  $("#session").textContent = $("#title").textContent = name;
+  $("#mode").textContent = state.mode.name;
+  $("#mode").dataset.policy = state.mode.policy;
+  $("#model").textContent = state.model.id;
+  $("#thinking").textContent = `thinking: ${state.thinkingLevel}`;
+  setRunning(state.isStreaming);
+  showQueue(state.queue);
+  showTodos(state.todos);
+  showRequest(state.pendingRequests[0]);
+  if (state.error !== last?.error) showError(state.error);
+  if (state.retry) showRetry(state.retry);
+  else showActivity(state.isCompacting ? "Compacting the context…" : "");
+  showConnection("connected", "Connected");
+}
+
+async function openDirectory(cwd) {
+  showActivity("Switching directory…");
+  await call("set_cwd", { cwd }).finally(refresh);
+}
+
+const pickers = { mode: pickMode, model: pickModel, thinking: pickThinking, session: pickSession, rename };
+for (const [id, pick] of Object.entries(pickers)) $(`#${id}`).onclick = () => pick(state);
+$("#directory").onclick = () => pickDirectory(state, openDirectory);
+$("#error button").onclick = () => showError(null);
+$("#new").onclick = () => {
+  $("#input").focus();
+  call("new_session");
+};
+
+on("ready session_changed cwd_changed state_changed mode_changed agent_end", refresh);
+on("auto_compaction_start auto_compaction_end auto_retry_end", refresh);
+on("message_end", ({ message }) => message.role === "user" && refresh()); // it may have named the session
+on("agent_start", () => {
+  setRunning(true);
+  showError(null);
+});
+on("agent_end", () => setRunning(false));
+on("auto_retry_start", (retry) => {
+  showRetry(retry);
+  announce($("#activity").textContent);
+});
+on("error", ({ message }) => showError(message));
+on("mode_changed", ({ unasked }) => toast(unasked));
+on("disconnected", ({ ended }) => {
+  showConnection(ended ? "ended" : "lost", ended ? "Ended" : "Reconnecting");
+  if (ended) showError("robota has ended, and the session is saved. Run “robota web” to start it again.");
+});
+
+connect();

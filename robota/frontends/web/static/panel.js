@@ -1,0 +1,94 @@
+// The side panel: context and cost, the checklist, and the files that this session changed.
+
+import { call, on } from "./connection.js";
+import { diffView, tally } from "./diff.js";
+import { $, compact, h, icon, modal, toast } from "./dom.js";
+
+const percent = (share) => `${Math.round(share * 100)}%`;
+
+async function showFigures() {
+  const { tokens, cost, contextUsage: context } = await call("get_session_stats");
+  const share = context.tokens / context.contextWindow;
+  const prompt = tokens.input + tokens.cacheRead + tokens.cacheWrite;
+  const figures = {
+    Tokens: `${compact(context.tokens)} of ${compact(context.contextWindow)} (${percent(share)})`,
+    Cost: cost === null ? "unknown" : `$${cost.toFixed(cost && cost < 0.1 ? 4 : 2)}`,
+    Cached: percent(tokens.cacheRead / (prompt || 1)),
+  };
+  $("#meter").value = share;
+  $("#figures").replaceChildren(...Object.entries(figures).flatMap(([name, value]) => [h("dt", name), h("dd", value)]));
+}
+
+export function showTodos(todos) {
+  const row = ({ content, status }) =>
+    h(`li.${status}`, h("span.mark", { role: "img", ariaLabel: status.replace("_", " ") }, status === "completed" && icon("check")), content);
+  $("#todos").hidden = !todos.length;
+  $("#todos header span").textContent = `${todos.filter(({ status }) => status === "completed").length} of ${todos.length}`;
+  $("#todos ul").replaceChildren(...todos.map(row));
+}
+
+const fileDiff = (file) => (file?.diff ? diffView(file.diff) : h("p", "There is no change of text to show."));
+
+async function openDiff(path) {
+  const { files } = await call("get_changed_files");
+  modal("viewer", path, h("div.body", fileDiff(files.find((file) => file.path === path))));
+}
+
+let changes = "current"; // or "loading", or "stale" if more happened meanwhile
+
+async function showChanges() {
+  if (changes !== "current") return void (changes = "stale");
+  changes = "loading";
+  try {
+    const { files } = await call("get_changed_files", { diffs: false });
+    const row = ({ path, added, removed }) =>
+      h("li", h("button.quiet", { title: path, onclick: () => openDiff(path) }, h("code", h("bdi", path)), tally(added, removed)));
+    $("#changes ul").replaceChildren(...files.map(row));
+  } finally {
+    const stale = changes === "stale";
+    changes = "current";
+    if (stale) showChanges();
+  }
+}
+
+async function reverse(action, label) {
+  const { previewId, files, skipped } = await call("preview_undo", { action });
+  const carryOut = async () => {
+    dialog.close();
+    for (const line of (await call("undo", { previewId })).skipped) toast(`Left alone: ${line}`, "warning");
+  };
+  const body = h("div.body",
+    files.flatMap((file) => [h("h3", `${file.action} ${file.path}`), fileDiff(file)]),
+    skipped.map(({ path, reason }) => h("p", "Left alone: ", h("code", path), ` ${reason}`)),
+    !files.length && h("p", "No file would change."));
+  const footer = h("footer", h("button", { onclick: () => dialog.close() }, "Cancel"), h("button.primary", { onclick: carryOut }, label));
+  const dialog = modal("viewer", `${label} these changes?`, body, footer);
+}
+
+function setOpen(open) {
+  $("#panel").hidden = !open;
+  $("#toggle-panel").ariaExpanded = open;
+}
+
+const wide = matchMedia("(min-width: 60rem)");
+wide.onchange = () => setOpen(wide.matches);
+setOpen(wide.matches);
+
+$("#toggle-panel").onclick = () => setOpen($("#panel").hidden);
+$("main").onpointerdown = () => wide.matches || setOpen(false);
+$("#undo").onclick = () => reverse("undo", "Undo");
+$("#redo").onclick = () => reverse("redo", "Redo");
+$("#compact").onclick = () => call("compact");
+$("#fork").onclick = async () => {
+  await call("fork");
+  toast("You are now in a copy of the session.");
+};
+
+on("disconnected", () => (changes = "current"));
+on("ready session_changed cwd_changed state_changed agent_end", () => {
+  showFigures();
+  showChanges();
+});
+on("message_end", ({ message }) => message.role === "assistant" && showFigures());
+on("tool_execution_end", ({ toolName }) => ["Bash", "Edit", "Write"].includes(toolName) && showChanges());
+on("todos_update", ({ todos }) => showTodos(todos));

@@ -1,0 +1,107 @@
+// Choosing a directory, a session, a mode, a model and a thinking level.
+
+import { call } from "./connection.js";
+import { compact, h, icon, modal } from "./dom.js";
+
+const MOST_ROWS = 200;
+
+const option = ({ label, detail, current }, onclick) =>
+  h("button.option", { type: "button", onclick, ariaCurrent: Boolean(current) },
+    h("span", label), detail && h("small", detail), current && icon("check"));
+
+/** A dialog with a text field over a list, through both of which the arrow keys move. */
+function picker(title, field, list, onEnter, footer) {
+  const dialog = modal("picker", title, field, list, footer);
+  dialog.onkeydown = (event) => {
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const stops = [field, ...list.querySelectorAll("button")];
+    if (step) stops.at((stops.indexOf(document.activeElement) + step) % stops.length).focus();
+    else if (event.key === "Enter" && event.target === field && !event.isComposing) onEnter();
+    else return;
+    event.preventDefault();
+  };
+  field.focus();
+  return dialog;
+}
+
+/** `other` turns what was typed into one more item. */
+function choose(title, items, pick, { other, placeholder = "Filter" } = {}) {
+  const list = h("div.options");
+  const draw = () => {
+    const typed = field.value.trim();
+    const found = items.filter((item) => item.label.toLowerCase().includes(typed.toLowerCase()));
+    found.sort((a, b) => (b.label === typed) - (a.label === typed));
+    if (typed && other && found[0]?.label !== typed) found.push(other(typed));
+    const take = (item) => () => {
+      dialog.close();
+      pick(item);
+    };
+    list.replaceChildren(...found.slice(0, MOST_ROWS).map((item) => option(item, take(item))));
+    if (!found.length) list.append(h("p", typed ? "Nothing matches." : "There is nothing here yet."));
+  };
+  const field = h("input", { placeholder, ariaLabel: placeholder, spellcheck: false, oninput: draw });
+  const dialog = picker(title, field, list, () => field.value.trim() && list.querySelector("button")?.click());
+  draw();
+}
+
+export async function pickMode(state) {
+  const { modes } = await call("get_available_modes");
+  const items = modes.map(({ name, description }) => ({ label: name, detail: description, current: name === state.mode.name }));
+  choose("Mode", items, ({ label }) => call("set_mode", { mode: label }));
+}
+
+export async function pickModel(state) {
+  const { models } = await call("get_available_models");
+  const items = models.map(({ id, contextWindow }) => ({ label: id, detail: `${compact(contextWindow)} tokens`, current: id === state.model.id }));
+  const other = (label) => ({ label, detail: "use this id" });
+  choose("Model", items, ({ label }) => call("set_model", { modelId: label }), { other, placeholder: "Filter, or type any model id" });
+}
+
+export async function pickThinking(state) {
+  const { thinkingLevels } = await call("get_available_models");
+  const items = thinkingLevels.map((label) => ({ label, detail: label === "default" && "left to the model", current: label === state.thinkingLevel }));
+  choose("Thinking level", items, ({ label }) => call("set_thinking_level", { level: label }));
+}
+
+export async function pickSession(state) {
+  const { sessions } = await call("list_sessions");
+  const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const items = sessions.map(({ id, name, updatedAt }) => ({ id, label: name || "Untitled", detail: when(updatedAt), current: id === state.sessionId }));
+  choose("Sessions in this directory", items, ({ id }) => call("switch_session", { sessionId: id }));
+}
+
+export async function pickDirectory(state, open) {
+  const { sessions } = await call("list_sessions", { all: true });
+  const recent = [...new Set(sessions.map(({ cwd }) => cwd))].filter((cwd) => cwd !== state.cwd).slice(0, 4);
+  const list = h("div.options");
+  const field = h("input", { value: state.cwd, ariaLabel: "Path", spellcheck: false });
+  const take = (cwd) => {
+    dialog.close();
+    open(cwd);
+  };
+  const browse = async (target) => {
+    const { path, directories } = await call("list_directories", { path: target });
+    const into = (name, detail) => option({ label: `${name}/`, detail }, () => browse(`${path}/${name}`));
+    list.replaceChildren(
+      ...(path === state.cwd ? recent : []).map((cwd) => option({ label: cwd, detail: "recent" }, () => take(cwd))),
+      ...(path === "/" ? [] : [into("..", "up")]),
+      ...directories.map((name) => into(name)),
+    );
+    // A path that was typed while the list was on its way is kept.
+    if (target !== state.cwd) field.value = path;
+    field.focus();
+  };
+  const footer = h("footer", h("p", "Opening starts a new session."), h("button.primary", { onclick: () => take(field.value) }, "Open"));
+  const dialog = picker("Directory", field, list, () => take(field.value), footer);
+  await browse(state.cwd);
+}
+
+export function rename(state) {
+  const field = h("input", { value: state.sessionName, ariaLabel: "Name" });
+  const save = async () => {
+    await call("set_session_name", { name: field.value });
+    dialog.close();
+  };
+  const dialog = picker("Rename the session", field, h("div"), save, h("footer", h("button.primary", { onclick: save }, "Rename")));
+  field.select();
+}

@@ -1,0 +1,171 @@
+// The conversation. A finished message is drawn once, and a delta touches only the end of the reply.
+
+import { Card, picturesOf, subjectOf, textOf } from "./cards.js";
+import { call, on } from "./connection.js";
+import { $, announce, compact, h, icon, markup } from "./dom.js";
+
+const PAGE = 120; // messages drawn at a time, so that a long session opens as fast as a short one
+const [list, scroller, earlier] = [$("#messages"), $("#scroller"), $("#earlier")];
+const cards = new Map();
+let reply = null;
+let start = 0;
+
+const folded = (name, label, body) => h(`details.${name}`, h("summary", label, icon("chevron")), body);
+const summary = (html, label = "Context compacted") => folded("summary", label, markup(html));
+
+function newCard(block) {
+  cards.set(block.id, new Card(block));
+  return cards.get(block.id).element;
+}
+
+function drawBlock(block) {
+  if (block.type === "toolCall") return newCard(block);
+  if (block.type === "thinking") return folded("thinking", "Thinking", h("p", block.thinking));
+  return block.html && markup(block.html);
+}
+
+function draw(message) {
+  const { role, content } = message;
+  if (role === "toolResult") return cards.get(message.toolCallId)?.finish(message, message.isError);
+  if (role === "compactionSummary") return summary(message.html);
+  if (role === "user") {
+    const text = textOf(content);
+    return h("article.user", { ariaLabel: "You" }, message.steer && h("small", "Steer"), picturesOf(content), text && h("p", text));
+  }
+  const parts = content.map(drawBlock).filter(Boolean);
+  return parts.length ? h("article.assistant", { ariaLabel: "robota" }, parts) : null;
+}
+
+/** The reply that is on its way. See `Stream` in markup.py for what `html` holds. */
+class Reply {
+  element = h("article.assistant.streaming", { ariaLabel: "robota", ariaBusy: true });
+
+  part(kind, create) {
+    if (this.kind !== kind) [this.kind, this.open] = [kind, []];
+    else return this.element.lastChild;
+    return this.element.appendChild(create());
+  }
+
+  think(delta) {
+    this.part("thinking", () => folded("thinking", "Thinking", h("p"))).lastChild.append(delta);
+  }
+
+  write(delta, html) {
+    const prose = this.part("text", () => markup(""));
+    if (html) {
+      for (const node of this.open) node.remove();
+      prose.insertAdjacentHTML("beforeend", html.finished);
+      this.open = [...markup(html.open).childNodes];
+      for (const node of this.open) prose.append(node);
+      return;
+    }
+    let last = prose;
+    while (last.lastElementChild?.matches("p, ul, ol, li, blockquote, pre, pre > code, table, tbody, tr, td")) last = last.lastElementChild;
+    const text = last.appendChild(new Text(delta));
+    if (last === prose) this.open.push(text);
+  }
+}
+
+function begin(content) {
+  reply = new Reply();
+  list.append(reply.element);
+  for (const block of content) {
+    if (block.type === "text") reply.write(block.text, block.html);
+    else reply.think(block.thinking);
+  }
+}
+
+/** A file that a prompt mentions is read without the model having asked for it. */
+function cardFor({ toolCallId: id, toolName: name, args }) {
+  if (!cards.has(id)) list.append(newCard({ id, name, arguments: args }));
+  return cards.get(id);
+}
+
+function drawPage(page) {
+  start = page.start;
+  earlier.hidden = !start;
+  return page.messages.map(draw).filter(Boolean);
+}
+
+on("ready session_changed cwd_changed", async () => {
+  const page = await call("get_messages", { limit: PAGE });
+  cards.clear();
+  reply = null;
+  list.replaceChildren(...drawPage(page));
+  if (page.streamingMessage) begin(page.streamingMessage.content);
+  for (const active of page.activeToolCalls) {
+    cardFor(active).start(active.elapsedMs);
+    if (active.partialOutput) cardFor(active).progress(active.partialOutput);
+  }
+  list.dataset.loaded = "";
+  follow();
+});
+
+earlier.onclick = async () => {
+  const before = start;
+  const page = await call("get_messages", { before, limit: 2 * PAGE });
+  if (start !== before) return;
+  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  list.prepend(...drawPage(page));
+  scroller.scrollTop = scroller.scrollHeight - fromEnd;
+  if (!start) scroller.focus();
+};
+
+on("message_start", ({ message }) => message.role === "assistant" && begin([]));
+
+on("message_update", ({ assistantMessageEvent: { type, delta }, html }) => {
+  if (type === "text_delta") reply?.write(delta, html);
+  if (type === "thinking_delta") reply?.think(delta);
+});
+
+on("message_end", ({ message }) => {
+  if (message.role === "toolResult") return; // its card was finished by tool_execution_end
+  const element = draw(message);
+  if (message.role === "assistant") {
+    if (reply?.element.querySelector(".thinking[open]")) element?.querySelector(".thinking")?.setAttribute("open", "");
+    reply?.element.remove();
+    reply = null;
+    for (const prose of element?.querySelectorAll(".prose") ?? []) announce(prose.textContent);
+  }
+  if (element) list.append(element);
+});
+
+on("tool_execution_start", (event) => cardFor(event).start());
+on("tool_execution_update", (event) => cards.get(event.toolCallId)?.progress(event.partialOutput));
+on("tool_execution_end", (event) => {
+  cardFor(event).finish(event.result, event.isError);
+  announce(`${event.toolName} ${subjectOf(event.args).slice(0, 80)}: ${event.isError ? "failed" : "done"}`);
+});
+
+on("auto_compaction_end", ({ html, tokensBefore, tokensAfter }) => {
+  if (html) list.append(summary(html, `Context compacted from ${compact(tokensBefore)} to ${compact(tokensAfter)} tokens`));
+});
+
+on("agent_end", ({ status }) => {
+  if (status === "aborted") list.append(h("p.divider", "Stopped"));
+  announce(status === "done" ? "robota is done." : "robota has stopped.");
+});
+
+// The end stays in view until the reader scrolls up, or unfolds something to read it.
+let following = true;
+let lastTop = 0;
+
+export function follow() {
+  following = true;
+  scroller.scrollTop = scroller.scrollHeight;
+  lastTop = scroller.scrollTop;
+}
+
+scroller.onscroll = () => {
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 32;
+  if (atEnd || scroller.scrollTop < lastTop) following = atEnd;
+  lastTop = scroller.scrollTop;
+};
+list.onclick = ({ target }) => {
+  if (!target.closest("summary, button")) return;
+  following = false;
+  requestAnimationFrame(scroller.onscroll);
+};
+const observer = new ResizeObserver(() => following && follow());
+observer.observe(list);
+observer.observe(scroller);

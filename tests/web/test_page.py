@@ -1,0 +1,231 @@
+import base64
+import io
+import threading
+
+import PIL.Image
+import pytest
+
+from robota.messages import Reply, UserMessage
+from robota.sessions.entries import Opened
+from robota.sessions.session import Session
+from tests.fake_api import call, calls, fails, held, reply, says, stalls, text, thinking
+from tests.support import write
+
+expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
+
+PASTE = """(input, data) => {
+  const clipboardData = new DataTransfer();
+  const bytes = Uint8Array.from(atob(data), (c) => c.charCodeAt(0));
+  clipboardData.items.add(new File([bytes], "a.png", {type: "image/png"}));
+  input.dispatchEvent(new ClipboardEvent("paste", {clipboardData}));
+}"""
+KEEP_SOCKET = """
+  const send = WebSocket.prototype.send;
+  WebSocket.prototype.send = function (data) { send.call((window.lastSocket = this), data); };
+"""
+
+
+def visit(page, server):
+    page.goto(server.address)
+    expect(page.locator("#connection")).to_have_text("Connected")
+
+
+def say(page, words, key="Enter"):
+    page.locator("#input").fill(words)
+    page.locator("#input").press(key)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def idle_after(page, words):
+    expect(page.locator(".assistant").last).to_contain_text(words)
+    expect(page.locator("#stop")).to_be_hidden()
+
+
+def test_a_whole_task_with_an_approval_a_reload_a_steer_a_stop_and_a_session_switch(
+    page, serve, api, project
+):
+    file = write(project / "app.py", "answer = 41\n")
+    api.script(
+        reply(
+            thinking("Off by one."),
+            text("I will **fix** it."),
+            call("TodoWrite", todos=[{"content": "Mend the answer", "status": "in_progress"}]),
+            call("Edit", filePath="app.py", oldString="41", newString="42"),
+        ),
+        calls("Bash", command="echo begun; until [ -e .git/go ]; do sleep 0.02; done"),
+        stalls("Changing course"),
+    )
+    visit(page, serve())
+
+    say(page, "Fix the answer")
+    request = page.get_by_role("dialog")
+    expect(request.locator(".code.added")).to_have_text("answer = 42")
+    expect(request.locator(".causes")).to_contain_text("default mode")
+    page.reload()
+    expect(page.locator(".prose strong")).to_have_text("fix")
+    expect(page.get_by_text("Off by one.")).to_be_hidden()
+    expect(page.locator("#todos")).to_contain_text("Mend the answer")
+    press(page, "Allow once")
+    expect(request).to_contain_text("Allow Bash?")
+    press(page, "Allow once")
+
+    running = page.locator(".card[data-status=running]")
+    expect(running.locator(".output")).to_have_text("begun")
+    say(page, "Use another way")
+    say(page, "Then write docs", "Alt+Enter")
+    expect(page.locator("#queue li")).to_have_count(2)
+    page.reload()
+    expect(running.locator(".output")).to_have_text("begun")
+    expect(running.locator(".note")).to_contain_text("Running · ")
+    expect(page.locator("#queue li")).to_have_count(2)
+
+    write(project / ".git/go", "")
+    expect(page.locator(".streaming")).to_have_text("Changing course")
+    assert "Use another way" in api.last_user_text
+    press(page, "Stop")
+    expect(page.locator("#input")).to_have_value("Then write docs")
+
+    page.locator("#changes").get_by_role("button", name="app.py").click()
+    request.get_by_role("button", name="Side by side").click()
+    expect(request.locator("tr .code")).to_have_text(["answer = 41", "answer = 42"])
+    expect(request.locator("tr")).to_have_count(1)
+    page.keyboard.press("Escape")
+
+    press(page, "New session")
+    expect(page.locator("#welcome")).to_be_visible()
+    page.locator("#session").click()
+    request.get_by_role("button", name="Fix the answer").click()
+    idle_after(page, "Changing course")
+    assert file.read_text() == "answer = 42\n"
+
+    press(page, "Undo")
+    request.get_by_role("button", name="Undo").click()
+    expect(page.locator("#changes li")).to_have_count(0)
+    assert file.read_text() == "answer = 41\n"
+
+
+def test_markup_from_a_model_or_a_file_is_shown_as_text_and_an_image_can_be_pasted(page, serve, api, project):
+    script = "<script>document.title = 'ran'</script><img src=x>"
+    write(project / "page.html", script)
+    api.script(
+        calls("Read", filePath="page.html"), says(f"{script} ![x](missing.png) [y](javascript:void(0))")
+    )
+    PIL.Image.new("RGB", (8, 8)).save(buffer := io.BytesIO(), "PNG")
+    visit(page, serve())
+
+    page.locator("#input").evaluate(PASTE, base64.b64encode(buffer.getvalue()).decode())
+    expect(page.locator("#attachments img")).to_be_visible()
+    say(page, script)
+    idle_after(page, script)
+    expect(page.locator("#announcer")).to_contain_text(script)
+    page.locator(".card summary").click()
+
+    expect(page.locator(".card .output")).to_contain_text(script)
+    expect(page.locator("#messages :is(script, .assistant img, [href^=javascript])")).to_have_count(0)
+    expect(page.locator(".user img")).to_have_count(1)
+    assert any(block["type"] == "image" for block in api.requests[0]["messages"][0]["content"])
+
+
+def test_keys_typed_as_an_approval_appears_do_not_answer_it(page, serve, api, project):
+    release = threading.Event()
+    api.script(held(calls("Bash", command="touch made # \u202e\x1b[2K"), release), says("Understood."))
+    page.clock.install()
+    visit(page, serve())
+    say(page, "go")
+    expect(page.locator(".streaming")).to_be_visible()
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3600)
+
+    release.set()
+    expect(page.locator(".subject")).to_have_text("$ touch made # \\u202e\\x1b[2K")
+    page.get_by_role("button", name="Allow once").focus()
+    for key in ("Enter", "Space", "y", "Escape", "Enter"):
+        page.clock.run_for(400)
+        page.keyboard.press(key)
+    page.clock.resume()
+    expect(page.get_by_role("button", name="Deny")).to_be_enabled()
+    page.get_by_label("Reason, if you deny").fill("not that file")
+    page.keyboard.press("Enter")
+
+    idle_after(page, "Understood.")
+    assert "not that file" in api.last_results[0].text
+    assert not (project / "made").exists()
+
+
+def test_a_lost_connection_brings_back_the_reply_and_a_retry_and_a_failure_are_shown(page, serve, api):
+    release = threading.Event()
+    api.script(fails(529), held(says("Twelve chars, and then the rest."), release), fails(401))
+    page.add_init_script(KEEP_SOCKET)
+    visit(page, serve())
+
+    say(page, "go")
+    expect(page.locator("#activity")).to_contain_text("attempt 1 of")
+    expect(page.locator(".streaming")).to_have_text("Twelve chars")
+    page.evaluate(
+        "lastSocket.close(); window.oldSocket = lastSocket; document.querySelector('.streaming').remove()"
+    )
+    expect(page.locator(".streaming")).to_have_text("Twelve chars")
+    assert page.evaluate("lastSocket !== oldSocket")
+    release.set()
+    idle_after(page, "Twelve chars, and then the rest.")
+    expect(page.locator(".assistant")).to_have_count(1)
+
+    say(page, "again")
+    expect(page.get_by_role("alert")).to_be_visible()
+
+
+def test_trust_the_pickers_and_a_plan_work_at_phone_width(page, serve, api, project, tmp_path):
+    write(project / ".robota/settings.json", {"defaultMode": "acceptEdits"})
+    write(tmp_path / "elsewhere/readme.txt", "")
+    api.script(calls("SubmitPlan", plan="## Approach", steps=["Old step"]), says("Ready."), says("Begun."))
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, serve())
+
+    expect(page.get_by_role("dialog")).to_contain_text("acceptEdits")
+    press(page, "Trust these settings")
+    expect(page.locator("#mode")).to_have_text("acceptEdits")
+    for name, choice in [("mode", "plan"), ("model", "my-own-model"), ("thinking", "high")]:
+        page.locator(f"#{name}").press("Enter")
+        page.locator(".picker input").fill(choice)
+        page.keyboard.press("Enter")
+        expect(page.locator(f"#{name}")).to_contain_text(choice)
+        expect(page.locator(f"#{name}")).to_be_focused()
+
+    say(page, "plan it")
+    press(page, "Edit it first")
+    page.get_by_role("textbox", name="Edit the plan").fill("1. New step")
+    press(page, "Save")
+    press(page, "Carry it out, asking before edits")
+    idle_after(page, "Begun.")
+    assert "1. New step" in api.last_user_text
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    page.locator("#directory").click()
+    press(page, "../ up")
+    press(page, "elsewhere/")
+    expect(page.get_by_label("Path")).to_have_value(str(project.parent / "elsewhere"))
+    press(page, "Open")
+    expect(page.locator("#directory")).to_have_text("elsewhere")
+    expect(page.locator("#welcome")).to_be_visible()
+
+
+def test_a_long_session_opens_at_its_end_and_earlier_messages_can_be_had(page, serve, api, project):
+    session = Session()
+    session.add(Opened(str(project)))
+    for number in range(500):
+        session.add(UserMessage(f"Question {number}"))
+        session.add(Reply((text(f"Answer {number}"),), "claude-sonnet-5-6", "end_turn"))
+    session.close()
+    api.script(says("One more."))
+
+    visit(page, serve("--continue"))
+    expect(page.get_by_text("Answer 499")).to_be_in_viewport()
+    expect(page.locator("article")).to_have_count(120)
+    say(page, "go on")
+    expect(page.locator("#messages").get_by_text("One more.")).to_be_in_viewport()
+    press(page, "Show earlier messages")
+
+    expect(page.locator("article")).to_have_count(362)
+    expect(page.get_by_text("Question 440")).to_be_in_viewport()
