@@ -15,13 +15,16 @@ from pathlib import Path
 from robota.errors import ToolError, UsageError
 from robota.modes import Mode
 from robota.paths import data_dir
+from robota.permissions.files import Files
 from robota.permissions.gate import Gate
+from robota.permissions.pathpatterns import PathPattern, fold
 from robota.settings.resolved import Settings
 
 # Root keeps its capabilities under bubblewrap unless told otherwise, and could then undo every mount.
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _SYSTEM = ("--dev", "/dev", "--proc", "/proc")
 _MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
+_INSTALLED = ("node_modules", "site-packages")  # large, and replaced whole by their installers
 
 
 class View(Enum):
@@ -122,7 +125,7 @@ class Bubblewrap:
         layout.update({_real(path): View.WRITABLE for path in self._gate.workspace if path.is_dir()})
         # A stand-in for an absent ~/.bash_profile would change how the user's own shells start.
         layout.freeze(_real(Path.home()), except_hidden=True)
-        for path in self._gate.protected_paths():
+        for path in (*self._gate.protected_paths(), *self._guarded(mode)):
             for each in (path, *_leads_to(path)):
                 self._protect(layout, each)
         sockets = [path for path in _host_sockets() if layout.at(path) is View.READ_ONLY]
@@ -137,6 +140,26 @@ class Bubblewrap:
         for entry in map(Path, os.get_exec_path(self._settings.command_environment)):
             if entry.is_absolute():
                 yield _real(entry.parent if os.path.exists(entry.parent / "pyvenv.cfg") else entry)
+
+    def _guarded(self, mode: Mode) -> Iterator[Path]:
+        """What the workspace holds at any depth that is protected, or that a rule forbids to change."""
+        files = Files(self._settings)
+        patterns = [
+            PathPattern(rule.pattern, str(rule.root or files.root), files.folders, restricts=True)
+            for rule in self._gate.rules(mode)
+            if rule.kind == "deny" and rule.tool in ("Write", "Edit") and rule.pattern
+        ]
+        waiting = list(files.folders)
+        while waiting:
+            with suppress(OSError), os.scandir(waiting.pop()) as entries:
+                for entry in entries:
+                    is_directory = entry.is_dir(follow_symlinks=False)
+                    if (entry.name[0] == "." and files.is_protected(entry.path)) or any(
+                        pattern.matches(fold(entry.path), is_directory) for pattern in patterns
+                    ):
+                        yield Path(entry.path)
+                    elif is_directory and entry.name not in _INSTALLED:
+                        waiting.append(entry.path)
 
     def _protect(self, layout: Layout, path: Path) -> None:
         for link in (each for each in (path, *path.parents) if os.path.islink(each)):
@@ -175,8 +198,15 @@ class Bubblewrap:
         if self._temporary is None:
             parent = data_dir() / "tmp"
             parent.mkdir(0o700, parents=True, exist_ok=True)
-            directory = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
-            self._temporary = Path(self._cleanup.enter_context(directory))
+            with ExitStack() as turn:
+                _lock(turn, parent, fcntl.LOCK_EX)
+                for left in _children(parent):  # by a robota that was killed, unless it is locked
+                    with suppress(OSError):
+                        _lock(turn, left, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                        shutil.rmtree(left, ignore_errors=True)
+                directory = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+                self._temporary = Path(self._cleanup.enter_context(directory))
+                _lock(self._cleanup, self._temporary, fcntl.LOCK_SH)
         return self._temporary
 
 
@@ -218,8 +248,9 @@ def _leads_to(path: Path) -> Iterator[Path]:
                 yield path
                 path = path / (path / "commondir").read_text().strip()
                 yield path
-    links = (child for child in (*_children(path), *_children(path / "hooks")) if os.path.islink(child))
-    yield from filter(os.path.exists, links)
+    for child in (*_children(path), *_children(path / "hooks")):
+        if os.path.islink(child) and os.path.exists(child):
+            yield child
 
 
 def _host_sockets() -> Iterator[Path]:
@@ -230,6 +261,12 @@ def _host_sockets() -> Iterator[Path]:
                 with suppress(OSError, ValueError):
                     if stat.S_ISSOCK(os.stat(name).st_mode):
                         yield _real(name)
+
+
+def _lock(until: ExitStack, directory: Path, how: int) -> None:
+    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    until.callback(os.close, descriptor)
+    fcntl.flock(descriptor, how)
 
 
 def _vacate(path: Path, descriptor: int) -> None:

@@ -1,0 +1,168 @@
+"""`robota doctor`."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Literal
+
+from typer import Context, Exit
+
+from robota.cli import options
+from robota.cli.common import settings_from
+from robota.errors import RobotaError
+from robota.paths import data_dir
+from robota.text import count, show_controls
+
+if TYPE_CHECKING:
+    from robota.settings.resolved import Connection, Settings
+
+app = options.new_app()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: Literal["ok", "warn", "FAIL", "skip"]
+    text: str  # what was found and, unless all is well, how to mend it
+
+
+@app.command()
+@options.with_options(options.SETTINGS)
+def doctor(ctx: Context) -> None:
+    """Check the set-up, and say how to mend it. Exits 1 if something that robota needs is broken."""
+    failed = []
+    for name, outcome in _examine(partial(settings_from, ctx.params), ctx.params["sandbox"]):
+        text = show_controls(outcome.text).replace("\n", "\n" + " " * 19)
+        print(f"{outcome.status:<4}  {name:<11}  {text}", flush=True)
+        failed += [name] if outcome.status == "FAIL" else []
+    print(f"\nMend this first: {', '.join(failed)}." if failed else "\nrobota is ready.")
+    raise Exit(1 if failed else 0)
+
+
+def _examine(load: Callable[[], "Settings"], wants_sandbox: bool) -> Iterator[tuple[str, Outcome]]:
+    try:
+        settings = load()
+    except RobotaError as error:
+        yield "settings", Outcome("FAIL", str(error))
+        # Without them, a key meant for a gateway could be sent to the default endpoint.
+        for name in ("rules", "trust", "credentials", "endpoint"):
+            yield name, Outcome("skip", "needs settings that load")
+    else:
+        wants_sandbox = settings.sandbox.enabled
+        yield from _examine_settings(settings)
+    yield "data", _attempt(_data_directory)
+    yield "bash", _program("bash", "FAIL", "No command can run. Install bash.")
+    yield "rg", _program("rg", "warn", "Search works, but more slowly. Install ripgrep.")
+    yield "git", _program("git", "warn", "What commands change cannot be undone. Install git.")
+    yield "sandbox", _sandbox(wants_sandbox)
+
+
+def _examine_settings(settings: "Settings") -> Iterator[tuple[str, Outcome]]:
+    summary = f"{settings.model} in {settings.mode} mode, in the project {settings.root}"
+    yield "settings", Outcome("warn" if settings.notices else "ok", "\n".join([summary, *settings.notices]))
+    yield "rules", _attempt(partial(_rules, settings))
+    yield "trust", _trust(settings)
+    credentials = _attempt(partial(_credentials, settings.connection))
+    yield "credentials", credentials
+    if credentials.status == "ok":
+        yield "endpoint", _attempt(partial(_endpoint, settings.connection))
+    else:
+        yield "endpoint", Outcome("skip", "not contacted without credentials")
+
+
+def _attempt(check: Callable[[], Outcome]) -> Outcome:
+    try:
+        return check()
+    except (RobotaError, OSError) as error:
+        return Outcome("FAIL", str(error))
+
+
+def _rules(settings: "Settings") -> Outcome:
+    from robota.permissions.gate import Gate
+    from robota.permissions.lint import lint
+
+    in_force = f"{count(len(Gate(settings).rules(settings.modes[settings.mode])), 'rule')} in force"
+    if findings := lint(settings):
+        problems = count(len(findings), "problem")
+        return Outcome("warn", f"{in_force}, with {problems}. `robota permissions lint` has the fixes.")
+    return Outcome("ok", in_force)
+
+
+def _trust(settings: "Settings") -> Outcome:
+    if not settings.untrusted:
+        return Outcome("ok", "nothing is waiting")
+    return Outcome("warn", "\n".join(["Ignored until you run `robota trust`:", *settings.untrusted]))
+
+
+def _credentials(connection: "Connection") -> Outcome:
+    from robota.provider.credentials import check_credentials
+
+    return Outcome("ok", check_credentials(connection))
+
+
+def _endpoint(connection: "Connection") -> Outcome:
+    import asyncio
+
+    from robota.provider.base import ProviderError
+    from robota.provider.client import AnthropicProvider
+    from robota.settings.environment import mask_url
+
+    async def probe() -> None:
+        provider = AnthropicProvider(connection)
+        try:
+            await provider.probe()
+        finally:
+            await provider.close()
+
+    where = mask_url(connection.base_url) if connection.base_url else "Anthropic's API"
+    try:
+        asyncio.run(probe())
+    except ProviderError as error:
+        if getattr(error.__cause__, "status_code", None) not in (404, 405, 501):
+            raise
+        return Outcome(
+            "warn",
+            f"{where} answers, but has no list of models. If prompts fail, check the base URL.",
+        )
+    return Outcome("ok", f"{where} answers")
+
+
+def _data_directory() -> Outcome:
+    path = data_dir()
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    try:
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
+            file.write(b"?")  # a full disk still lets an empty file be made
+    except OSError as error:
+        return Outcome(
+            "FAIL",
+            f"Sessions cannot be saved in {path}: {error.strerror}. "
+            f"Make {nearest} a directory that you can write to, or set XDG_DATA_HOME.",
+        )
+    return Outcome("ok", str(path))
+
+
+def _program(name: str, if_missing: Literal["warn", "FAIL"], advice: str) -> Outcome:
+    # As when robota runs them, a relative entry of PATH does not count.
+    entries = [*filter(os.path.isabs, os.get_exec_path()), *(("/bin", "/usr/bin") if name == "bash" else ())]
+    if not (path := shutil.which(name, path=os.pathsep.join(entries))):
+        return Outcome(if_missing, f"not on PATH. {advice}")
+    with suppress(OSError, subprocess.SubprocessError):
+        output = subprocess.check_output([path, "--version"], stdin=subprocess.DEVNULL, timeout=10)
+        version = output.decode(errors="replace").partition("\n")[0]
+        return Outcome("ok", f"{version} at {path}")
+    return Outcome(if_missing, f"{path} does not start. {advice}")
+
+
+def _sandbox(wanted: bool) -> Outcome:
+    from robota.permissions.sandbox import find_bubblewrap
+
+    try:
+        program = find_bubblewrap()
+    except RobotaError as error:
+        return Outcome("FAIL", str(error)) if wanted else Outcome("warn", f"off, and unavailable. {error}")
+    return Outcome("ok", f"{'on' if wanted else 'off; --sandbox turns it on'}. {program} works")

@@ -1,0 +1,295 @@
+"""Mistakes in rules. A finding is made only where it is certain, and always with its fix."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from robota.decisions import Part, Verdict
+from robota.errors import UsageError
+from robota.modes import MODES
+from robota.permissions.gate import Gate
+from robota.permissions.pathpatterns import PathPattern, fold
+from robota.permissions.patterns import Wildcard
+from robota.permissions.propose import is_too_broad
+from robota.permissions.rules import PATH_TOOLS, READONLY, TOOLS, Kind, Rule, parse_rule
+from robota.permissions.wrappers import is_wrapper
+from robota.settings.resolved import Permissions, RuleText, Settings
+from robota.text import nearest
+
+Fault = tuple[str, str]  # the problem and its fix
+
+_STRENGTH = {"deny": 3, "ask": 2, "allow": 1, "approved": 1}
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
+_PLACEHOLDER = re.compile(r"(\$\{?\w+\}?|\{\{?\w+\}\}?|<\w+>|%\w+%)(?=/|$)")
+_RUNNING_VERBS = {"run", "exec", "x", "dlx", "eval"}
+_ONLY_ASKS = {"--version", "-v", "-V", "--help"}
+# A wrapper's wildcard does not cover the command that it wraps, but these also act on their own.
+_ACTING_WRAPPERS = {"bash", "sh", "zsh", "dash", "ksh", "fish", "find"}
+_HARMLESS_BUILT_INS = {"cd", "pushd", "printf", "read", "set"}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Literal["error", "warning"]  # an error is malformed, or a restriction that does not restrict
+    subject: str
+    source: str
+    problem: str
+    fix: str
+
+
+def lint(settings: Settings) -> list[Finding]:
+    findings: list[Finding] = []
+    rules: list[Rule] = []
+    for text, kind in _written(settings):
+        try:
+            rules.append(parse_rule(text, kind))
+        except UsageError as error:
+            effect = "robota will not start" if kind in ("deny", "ask") else "the rule is skipped"
+            cause = str(error).partition("is malformed: ")[2] or str(error)
+            subject, problem = f"{kind} rule {text.text}", f"It is malformed, so {effect}."
+            findings.append(Finding("error", subject, text.source, problem, cause[0].upper() + cause[1:]))
+    rules = [rule for rule in rules if rule.source != "sandbox.exclude"]  # these grant nothing
+    for rule in rules:
+        dead = _misspelt(rule) or _never_matches(rule, settings.root)
+        fault = dead or _without_effect(rule) or _shadowed(rule, rules, settings) or _too_broad(rule)
+        if fault:
+            level: Literal["error", "warning"] = "error" if dead and not rule.permits else "warning"
+            findings.append(Finding(level, f"{rule.kind} rule {rule.text}", rule.source, *fault))
+    return sorted(findings, key=lambda finding: finding.level)
+
+
+def without_malformed(settings: Settings) -> Settings:
+    """Settings that the gate accepts, so that one broken rule does not hide what the examples would show."""
+
+    def parses(text: str) -> bool:
+        try:
+            parse_rule(RuleText(text, ""), "deny")
+        except UsageError:
+            return False
+        return True
+
+    permissions = replace(
+        settings.permissions,
+        deny=tuple(rule for rule in settings.permissions.deny if parses(rule.text)),
+        ask=tuple(rule for rule in settings.permissions.ask if parses(rule.text)),
+    )
+    modes = {
+        name: replace(mode, deny=tuple(filter(parses, mode.deny))) for name, mode in settings.modes.items()
+    }
+    return replace(settings, permissions=permissions, modes=modes)
+
+
+def _written(settings: Settings) -> Iterator[tuple[RuleText, Kind]]:
+    permissions = settings.permissions
+    yield from ((text, "deny") for text in permissions.deny)
+    yield from ((text, "ask") for text in permissions.ask)
+    yield from ((text, "allow") for text in permissions.allow)
+    yield from ((text, "approved") for text in permissions.approved)
+    yield from ((RuleText(text, "sandbox.exclude"), "allow") for text in settings.sandbox.exclude)
+    for mode in settings.modes.values():
+        yield from ((RuleText(text, f"mode {mode.name}"), "deny") for text in mode.deny)
+        own = () if mode.name in MODES and mode.allow == MODES[mode.name].allow else mode.allow
+        yield from ((RuleText(text, f"mode {mode.name}"), "allow") for text in own)
+
+
+def _misspelt(rule: Rule) -> Fault | None:
+    name, _, rest = rule.tool.partition(":")
+    guess = nearest(name, TOOLS)
+    if rule.tool in TOOLS or "*" in name or not guess or abs(len(guess) - len(name)) > 2:
+        return None
+    pattern = rule.pattern or (rest if rest.strip("*") else "")
+    return (
+        f"It can never match: no tool is named {rule.tool}.",
+        f"Write {guess}{f'({pattern})' * bool(pattern)}.",
+    )
+
+
+def _without_effect(rule: Rule) -> Fault | None:
+    """Such rules are usual in a file that is shared with another agent, so they are no error."""
+    if rule.tool == "Grep" and not rule.permits and re.match(r"\.\w|\*\.|.*/\*", rule.pattern or ""):
+        return "It matches the text that is searched for, not files.", f"Write Read({rule.pattern})."
+    names_tools = not rule.permits and rule.pattern is None and any(map(Wildcard(rule.tool).matches, TOOLS))
+    if rule.tool in TOOLS or names_tools:
+        return None
+    fix = f"Write {rule.text.replace('MultiEdit', 'Edit', 1)}." if rule.tool == "MultiEdit" else "Remove it."
+    return f"It can never match: robota has no tool named {rule.tool}.", fix
+
+
+def _never_matches(rule: Rule, root: Path) -> Fault | None:
+    if rule.pattern is None:
+        return None
+    if rule.tool in PATH_TOOLS:
+        return _dead_path(rule, rule.pattern, rule.root or root)
+    if rule.tool != "Bash":
+        return None
+    if rule.pattern.startswith("command:") and rule.pattern != "command:*":
+        fix = f"Write Bash({rule.pattern.removeprefix('command:').strip()})."
+        return "It can never match: the pattern is the command itself, with no label.", fix
+    if re.match(r"[\w-]+:\* +\S", rule.pattern):
+        fix = f"Write Bash({rule.pattern.replace(':*', ' *', 1)})."
+        return "It can never match: `:*` stands for arguments only at the end.", fix
+    operator = re.search(r"[|&;<>]+", _QUOTED.sub("", rule.pattern))
+    if rule.permits and operator and not _shell(rule.pattern).exact:
+        return (
+            f"It can never match a line with `{operator[0]}`: a wildcard covers one command, no more.",
+            "Give each command its own rule, and a file that is redirected into an Edit rule.",
+        )
+    return None
+
+
+def _dead_path(rule: Rule, pattern: str, root: Path) -> Fault | None:
+    def write(*patterns: str) -> str:
+        return f"Write {' and '.join(f'{rule.tool}({each})' for each in patterns)}."
+
+    if os.path.lexists(root / re.split(r"/\*", pattern)[0].lstrip("/")):
+        return None  # however odd its name, it is there
+    if found := _PLACEHOLDER.match(pattern):
+        start = "~" if re.search("(?i)home|userprofile", found[1]) else ""
+        problem = f"{found[1]} is not filled in, so it matches only a directory of that very name."
+        return problem, write(
+            start + (pattern[found.end() :] or "/**")
+        ) + " `/` is the project, `~/` your home."
+    if found := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
+        choices = (pattern.replace(found[0], choice.strip(), 1) for choice in found[1].split(","))
+        return "Braces are not expanded, so it matches only a name that holds them.", write(*choices)
+    if pattern.endswith(":*"):
+        return "`:*` belongs to Bash rules. In a path it matches only a colon.", write(pattern[:-2] or "**")
+    if "/" not in pattern and re.search(r"\w\\[\w.]|\w\\\*\*", pattern):
+        return "A backslash does not part directories.", write(pattern.replace("\\", "/"))
+    top = re.match(r"/([^/*?\[]+)", pattern)
+    absolute = top and (top[1] in ("Users", "home") or os.path.isdir(f"/{top[1]}"))
+    if rule.permits and top and absolute and not os.path.lexists(root / top[1]):
+        return f"A single / starts at the project root, so it names {root}{pattern}.", write(f"/{pattern}")
+    return None
+
+
+def _shadowed(rule: Rule, rules: Sequence[Rule], settings: Settings) -> Fault | None:
+    for other in rules:
+        everywhere = not other.source.startswith("mode ") or other.source == rule.source
+        stronger = _STRENGTH[other.kind] > _STRENGTH[rule.kind]
+        if everywhere and stronger and _stops_all(other, rule, settings):
+            return _overruled(f"the {other.describe()} covers all that it does")
+    if not (rule.permits and rule.tool == "Bash" and rule.pattern and rule.pattern != READONLY):
+        return None
+    if _shell(rule.pattern).exact and any(other.tool == "Bash" and not other.permits for other in rules):
+        restricting = [other for other in rules if not other.permits and not other.source.startswith("mode ")]
+        for part in _judged(rule.pattern, restricting, settings):
+            if part.verdict and part.cause.startswith("matches "):
+                return _overruled(f"`{part.subject}` {part.cause}")
+    for other in rules:
+        alike = (other.tool, other.kind, other.source) == (rule.tool, rule.kind, rule.source)
+        if alike and _includes(other, rule) and not _includes(rule, other) and not _too_broad(other):
+            parts = _judged(_normal(rule.pattern).replace("*", "x"), [other], settings)
+            if all(part.verdict is Verdict.ALLOW for part in parts):
+                return f"It is shadowed: {other.text} already allows all that it does.", "Remove it."
+    return None
+
+
+def _overruled(cause: str) -> Fault:
+    return (
+        f"It is shadowed: {cause}. Deny comes before ask, and ask before allow, however narrow the rule.",
+        "Remove it, or narrow the other rule.",
+    )
+
+
+def _stops_all(other: Rule, rule: Rule, settings: Settings) -> bool:
+    if other.pattern is None:  # a path rule for Write or Edit lives on in the other of the two
+        return Wildcard(other.tool).matches(rule.tool) and not (
+            rule.pattern and rule.tool in ("Write", "Edit")
+        )
+    if rule.pattern is None:
+        return False
+    if rule.tool not in PATH_TOOLS:
+        return other.tool == rule.tool and _includes(other, rule)
+    if other.tool not in PATH_TOOLS or (rule.tool == "Read" and other.tool != "Read"):
+        return False
+    if (other.pattern, other.root) == (rule.pattern, rule.root):
+        return True
+    wide = PathPattern(other.pattern, str(other.root or settings.root), (), restricts=True)
+    narrow = PathPattern(rule.pattern, str(rule.root or settings.root), (), restricts=not rule.permits)
+    if not narrow.floats:
+        return all(wide.matches(fold(base), bool(narrow.glob)) for base in narrow.bases)
+    name = os.path.join(settings.root, narrow.glob.removeprefix("**/"))
+    return (
+        wide.floats
+        and "/" not in wide.glob.removeprefix("**/")
+        and _is_plain(name)
+        and wide.matches(fold(name))
+    )
+
+
+def _is_plain(path: str) -> bool:
+    return not re.search(r"[*?\[\\]", path)
+
+
+def _includes(wide: Rule, narrow: Rule) -> bool:
+    """Whether the text of one pattern shows that it matches whatever the other does."""
+    if not wide.pattern or not narrow.pattern or narrow.pattern == READONLY:
+        return False
+    if "**" in wide.pattern or "\\*" in wide.pattern:
+        return wide.pattern == narrow.pattern
+    # Only a wildcard can match the star that stands for one.
+    text, pattern = _normal(narrow.pattern), _shell(wide.pattern)
+    return pattern.matches(text) and pattern.matches(text.removesuffix(" *"))
+
+
+def _judged(command: str, rules: Sequence[Rule], settings: Settings) -> tuple[Part, ...]:
+    """By these rules alone."""
+
+    def texts(*kinds: Kind) -> tuple[RuleText, ...]:
+        return tuple(RuleText(r.text, r.source) for r in rules if r.kind in kinds and r.tool == "Bash")
+
+    permissions = Permissions(allow=texts("allow", "approved"), ask=texts("ask"), deny=texts("deny"))
+    gate = Gate(Settings(settings.root, settings.root, permissions=permissions))
+    return gate.decide("Bash", {"command": command}, MODES["default"]).parts
+
+
+def _too_broad(rule: Rule) -> Fault | None:
+    if not rule.permits:
+        return None
+    if rule.tool in PATH_TOOLS and re.fullmatch(r"(//|~/?)(\*\*(/\*)?)?", rule.pattern or ""):
+        return "It reaches far beyond the project, to your keys too.", "Name the directory that is needed."
+    if rule.tool != "Bash":
+        return None
+    name_them = "Name the commands that you mean"
+    if rule.pattern is None:
+        return "It allows any program, and a script can do what a deny rule forbids.", f"{name_them}."
+    pattern = _shell(rule.pattern)
+    start = pattern.pieces[0]
+    if pattern.exact:
+        return None
+    if not start:
+        return "It starts with a wildcard, so it allows any program.", "Start it with the program's name."
+    program, *rest = start.split()
+    if _is_open_ended(program, rest, start.endswith(" ")):
+        return (
+            f"`{start.strip()}` with any arguments can run any code, or change or destroy any file.",
+            f"{name_them}, with the subcommand, script or file that each may use.",
+        )
+    if re.fullmatch(r"[\w-]*\w", start):
+        return f"It allows every program whose name starts with {start}.", f"Write Bash({start} *)."
+    return None
+
+
+def _is_open_ended(program: str, rest: Sequence[str], whole_words: bool) -> bool:
+    """Stricter than `is_too_broad`: `git push *` or `python build.py *` allow just what they seem to."""
+    if program in _HARMLESS_BUILT_INS or (is_wrapper(program) and program not in _ACTING_WRAPPERS):
+        return False
+    if "=" in program or not _ONLY_ASKS.isdisjoint(rest) or (rest and not whole_words and rest[-1][0] != "-"):
+        return False
+    if rest == ["run"] and not is_too_broad([program, "run", "python"]):
+        return False  # it takes the name of a project's script, not a program
+    return all(word[0] == "-" or word in _RUNNING_VERBS for word in rest) and is_too_broad([program, *rest])
+
+
+def _normal(pattern: str) -> str:
+    return " ".join(re.sub(r":\*$", " *", pattern).split())
+
+
+@cache
+def _shell(pattern: str) -> Wildcard:
+    return Wildcard(_normal(pattern))

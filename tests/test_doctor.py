@@ -1,0 +1,105 @@
+import shutil
+import socket
+import sys
+
+import pytest
+
+from robota.cli import main
+from tests.support import write
+
+
+@pytest.fixture
+def doctor(project, monkeypatch, capsys):
+    """The exit code, and each check's report by its name."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["robota", "doctor", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        lines = capsys.readouterr().out.replace("\n  ", " ").partition("\n\n")[0].splitlines()
+        return ended.value.code, {line.split()[1]: line for line in lines}
+
+    return run
+
+
+@pytest.fixture
+def only_bash(tmp_path, monkeypatch):
+    directory = tmp_path / "bin"
+    directory.mkdir()
+    (directory / "bash").symlink_to(shutil.which("bash"))
+    monkeypatch.setenv("PATH", str(directory))
+
+
+def test_a_sound_set_up_passes_without_a_prompt_being_sent_or_the_key_shown(robota, api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-test-value")
+
+    done = robota("doctor")
+
+    assert done.returncode == 0 and "robota is ready" in done.stdout
+    assert f"{api.url} answers" in done.stdout and "ANTHROPIC_API_KEY" in done.stdout
+    assert "sk-test-value" not in done.stdout + done.stderr
+    assert api.requests == []
+
+
+def test_without_credentials_it_says_how_to_give_some_and_contacts_nobody(doctor, monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a host was looked up"))
+
+    code, checks = doctor()
+
+    assert code == 1
+    assert checks["credentials"].startswith("FAIL") and "ANTHROPIC_API_KEY" in checks["credentials"]
+    assert checks["endpoint"].startswith("skip")
+
+
+def test_an_endpoint_that_does_not_answer_fails(doctor):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        code, checks = doctor("--base-url", f"http://127.0.0.1:{closed.getsockname()[1]}")
+
+    assert code == 1 and checks["endpoint"].startswith("FAIL")
+
+
+def test_it_goes_on_after_broken_settings(doctor, api, project):
+    write(project / ".robota/settings.json", '{\n"permissions": oops}')
+
+    code, checks = doctor()
+
+    assert code == 1 and ".robota/settings.json, line 2" in checks["settings"]
+    assert checks["endpoint"].startswith("skip") and checks["bash"].startswith("ok")
+
+
+def test_a_malformed_denial_fails_and_the_rest_is_still_checked(doctor, api, project):
+    write(project / ".robota/settings.json", {"permissions": {"deny": ["Bash(rm"]}})
+
+    code, checks = doctor()
+
+    assert code == 1 and "Bash(rm" in checks["rules"] and checks["endpoint"].startswith("ok")
+
+
+def test_doubtful_rules_and_waiting_trust_only_warn(doctor, api, project):
+    write(project / ".robota/settings.json", {"permissions": {"allow": ["Bash(make)"]}})
+
+    code, checks = doctor("--allowedTools", "Bash(python *)")
+
+    assert code == 0
+    assert "robota permissions lint" in checks["rules"]
+    assert "robota trust" in checks["trust"] and "Bash(make)" in checks["trust"]
+
+
+def test_optional_programs_only_warn_unless_the_sandbox_was_asked_for(doctor, api, only_bash):
+    code, checks = doctor()
+
+    assert code == 0
+    assert [checks[name].split()[0] for name in ("rg", "git", "sandbox")] == ["warn"] * 3
+    assert "Install ripgrep" in checks["rg"]
+    code, checks = doctor("--sandbox")
+    assert code == 1 and checks["sandbox"].startswith("FAIL")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the data directory lies elsewhere")
+def test_a_data_directory_that_cannot_be_written_fails(doctor, api, home):
+    write(home / ".local", "a file is in the way")
+
+    code, checks = doctor()
+
+    assert code == 1 and checks["data"].startswith("FAIL") and str(home / ".local") in checks["data"]
