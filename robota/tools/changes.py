@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from robota.tools.encoding import Encoding, detect
 from robota.tools.files import MAX_FILE_BYTES, FileArgs, explained, label, open_regular
 
 _MAX_STORED_DIFF = 200_000  # an approval shows the whole diff; the session keeps this much of it
+_ONE_AT_A_TIME = threading.Lock()  # sessions in one process may share a file
 
 Args = TypeVar("Args", bound=FileArgs)
 
@@ -61,8 +63,10 @@ class Target:
                 f"{self.name} is in {encoding.codec}, which cannot hold {char!r} (U+{ord(char):04X}). "
                 "Use an escape or another character, or ask the user whether to convert the file."
             ) from error
-        if before.count("\r\n") and after.count("\r\n"):  # else a change of endings is part of the news
-            before, after = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
+        # CRs would clutter the diff of a CRLF file, unless they are what changes.
+        plain = before.replace("\r\n", "\n"), after.replace("\r\n", "\n")
+        if "\r\n" in before and "\r\n" in after and plain[0] != plain[1]:
+            before, after = plain
         return FileChange(self.path, self.data, data, clean(diff(self.name, before, after)))
 
 
@@ -81,7 +85,7 @@ def changing_tool(
             return plan(args, _load(args, workspace)).change
 
     def apply(args: Args, run: Run) -> ToolResult:
-        with explained(run.workspace.resolve(args.file_path), run.workspace):
+        with _ONE_AT_A_TIME, explained(run.workspace.resolve(args.file_path), run.workspace):
             planned = plan(args, _load_unchanged(args, run))
             change = run.change or planned.change
             if change.after != change.before:

@@ -67,7 +67,8 @@ def detect(file: BinaryIO, limit: int) -> Encoding | None:
     mark = next((mark for mark in _MARKS if sample.startswith(mark)), b"")
     codec = _MARKS.get(mark) or _unmarked_wide_codec(sample)
     text = codecs.getincrementaldecoder(codec or "utf-8")("replace").decode(sample[len(mark) :])
-    if "\0" in text and ("\ufffd" in text or len(_NEVER_IN_TEXT.findall(text)) > len(text) / 100):
+    strays = (len(text) + 80) // 100  # how many control characters may still be an accident in text
+    if "\0" in text and ("\ufffd" in text or len(_NEVER_IN_TEXT.findall(text)) > strays):
         return None
     cr_only = "\n" not in text and "\r" in text[: _CHUNK_BYTES // 4 - 2]
     return Encoding(codec or _narrow_codec(file, limit), mark, cr_only)
@@ -111,12 +112,16 @@ def _whole_lines(data: bytes, size: int) -> list[bytes]:
 
 
 def _legacy_codec(evidence: bytes) -> str:
+    # Scattered accents and signs fit many code pages equally well, and Windows-1252 is the most common.
+    runs = re.findall(rb"[\x80-\xff]+", evidence)
+    if len(runs) < 20 and all(len(run) < 4 for run in runs):
+        return "cp1252"
+
     from charset_normalizer import from_bytes
 
     matches = from_bytes(evidence, cp_isolation=_LEGACY)
     best = matches.best()
     western = next((match for match in matches if "cp1252" in match.could_be_from_charset), None)
-    # A few accents fit many code pages equally well, and Windows-1252 is by far the most common of them.
     if best is None or (western and western.chaos <= best.chaos):
         return "cp1252"
     return best.encoding

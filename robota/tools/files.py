@@ -85,6 +85,8 @@ def explained(path: Path, workspace: Workspace) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise ToolError(f"{name} does not exist. {_suggest(path, workspace)}") from error
+    except UnicodeEncodeError as error:
+        raise ToolError(f"The name {name} cannot be spelt in this locale. Reach it through Bash.") from error
     except OSError as error:
         step = _NEXT_STEPS.get(error.errno or 0, "Check the path and its file system.")
         raise ToolError(f"Cannot use {name}: {(error.strerror or str(error)).lower()}. {step}") from error

@@ -54,9 +54,9 @@ class Process:
         self.started = asyncio.Event()
         self.exited = asyncio.Event()
 
-        script = command.encode()
+        script = command.encode()  # UTF-8, whatever the locale
         is_long = len(script) > _MAX_ARGUMENT_BYTES
-        argv = [_find_bash(environment), "--norc", "-c", _FROM_STDIN if is_long else command]
+        argv = [_find_bash(environment), "--norc", "-c", _FROM_STDIN if is_long else os.fsdecode(script)]
         request = _request(confine(argv, directory) if confine else argv, directory, environment)
         self._supervisor, self._channel, self._pipe = _start_supervisor(script if is_long else None)
         asyncio.get_running_loop().add_reader(self._pipe, self._collect)

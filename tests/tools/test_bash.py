@@ -232,3 +232,17 @@ async def test_commands_leak_no_descriptors(call):
 @pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="ps is not installed")
 def test_processes_are_found_without_proc():
     assert supervisor.processes_from_ps()[os.getpid()] == (os.getppid(), os.getpgrp())
+
+
+def test_a_command_keeps_its_accents_in_an_ascii_locale(tmp_path):
+    argv = program(tmp_path, "")
+    argv[2] = argv[2].replace("sys.argv[2]", ascii("printf café >out"))
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run(argv, env={**os.environ, **locale}, check=True, capture_output=True)
+    assert (tmp_path / "work" / "out").read_bytes() == "café".encode()
+
+
+async def test_a_command_is_stopped_even_if_its_supervisor_is_killed(call, work):
+    result = await call("Bash", command="sleep 600 & echo $! $$ >pids; sleep 0.3; kill -9 $PPID; wait")
+    assert (result.text, result.is_error) == ("Killed", True)
+    await until(lambda: not living(work))

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import random
 import subprocess
@@ -241,3 +242,10 @@ async def test_write_refuses_a_path_that_cannot_be_a_file(call, work, name):
     result = await call("Write", filePath=name, content="x")
     assert result.is_error and "directory" in result.text
     assert sorted(os.listdir(work)) == ["file", "folder"]
+
+
+async def test_no_edit_that_reports_success_is_lost_to_another(call, work):
+    path = write(work / "a.txt", "a b c d e f")
+    edits = [call("Edit", filePath="a.txt", oldString=x, newString=x.upper()) for x in "abcdef"]
+    succeeded = [not result.is_error for result in await asyncio.gather(*edits)]
+    assert any(succeeded) and [word.isupper() for word in path.read_text().split()] == succeeded

@@ -47,9 +47,9 @@ async def test_following_the_notes_yields_every_character_and_makes_the_file_kno
     got, requests = {}, [{}]
     while requests:
         assert not call.workspace.seen
-        text = (await call("Read", filePath="a.txt", **requests.pop())).text
+        text = (await call("Read", filePath="a.txt", **requests[0])).text
         for number, row in re.findall(r"^(\d+)│([^[\n]*)", text, re.MULTILINE):
-            got[int(number)] = got.get(int(number), "") + row
+            got[number] = got[number] + row if "column" in requests[0] else row
         requests = [dict(re.findall(r"(\w+)=(\d+)", note)) for note in re.findall(r"offset=[^]]*", text)][:1]
     assert list(got.values()) == lines
     assert list(call.workspace.seen) == [str(path)]
@@ -79,6 +79,8 @@ async def test_an_enormous_line_is_never_held_in_memory(call, work):
     [
         *[("café 😀 漢字", codec) for codec in ("utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be")],
         ("café", "cp1252"),
+        ("não é ação, £5 ±2°C", "cp1252"),
+        ("one stray NUL: \0 is not a binary", "utf-8"),
         ("Größe: 5 € – “naïve” señor", "cp1252"),
         ("Привет, мир! Это файл настроек программы.", "cp1251"),
         ("これは日本語のテキストです。設定ファイルを読み込みます。", "cp932"),
@@ -87,7 +89,8 @@ async def test_an_enormous_line_is_never_held_in_memory(call, work):
 )
 async def test_text_is_read_in_its_own_encoding(call, work, text, codec):
     write(work / "a.txt", f"# note\r\n{text}\r\n".encode(codec))
-    assert (await call("Read", filePath="a.txt")).text.splitlines()[:2] == ["1│# note", f"2│{text}"]
+    rows = (await call("Read", filePath="a.txt")).text.replace("␀", "\0").splitlines()
+    assert rows[:2] == ["1│# note", f"2│{text}"]
 
 
 @pytest.mark.parametrize("padding", range(5))
