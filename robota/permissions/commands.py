@@ -43,12 +43,13 @@ class LineJudge:
             self._judge_commands(found)
         except Unreadable as error:
             problem = f"the line {error}"
-        if problem:
+        if problem:  # its commands are then a guess, which is good for restricting and for nothing else
+            found = [finding for finding in found if finding.part.verdict and finding.about is None]
             found.append(Finding(self._unseen(self.subject, problem, files_too=True)))
         return list({finding.part: finding for finding in found}.values())
 
     def _judge_commands(self, found: list[Finding]) -> None:
-        needs_rule = [c for c in self.line.commands if not self.coverage.is_free(c)]
+        needs_rule = {c for c in self.line.commands if not self.coverage.is_free(c)}
         for command in self.line.commands:
             if part := self._restricted(command):
                 found.append(Finding(part))
@@ -57,12 +58,12 @@ class LineJudge:
             elif command.subject:
                 found.append(Finding(Part(command.subject, Verdict.ALLOW, "needs no rule of its own")))
             found += [self._redirection(target) for target in targets(command, self.line)]
-        if not needs_rule and not self.line.problem:  # nothing is free without a covered command beside it
+        if not needs_rule:  # nothing is free without a covered command beside it
             rule = next((p[0] for c in self.line.commands if (p := self.coverage.permit(c))), None)
             rule = rule or self.rules.readonly
             part = self.rules.by_rule(self.subject, "Bash", rule) if rule else self._uncovered(self.subject)
             found[:] = [f for f in found if f.part.subject != self.subject or f.part.verdict]
-            found.append(Finding(part, self.line.commands[0] if self.line.commands else None))
+            found += [] if self.line.problem else [Finding(part, next(iter(self.line.commands), None))]
 
     def _exact_rule(self) -> Rule | None:
         first = self.text[:200].split(maxsplit=1)[:1]

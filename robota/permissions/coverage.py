@@ -23,6 +23,7 @@ HARMLESS_VARIABLES = frozenset(
     }
 )
 _HARMLESS_VALUE = re.compile(r"[\w.,:=+-]*|[A-Z]\w+/[A-Z]\w+")  # no path, but a time zone
+_MAX_GIT_OPTIONS = 8
 _HARMLESS_GIT = {"--no-pager", "-P", "--no-optional-locks"}
 
 
@@ -94,6 +95,8 @@ class Coverage:
 
     def _harmless_git_options(self, command: Command, options: list[Words]) -> bool:
         places = command.places
+        if len(options) > _MAX_GIT_OPTIONS:
+            return False
         for option in options:
             if option[0].text == "-C" and len(option) == 2 and not (option[1].computed or option[1].globs):
                 places = frozenset(place and os.path.join(place, option[1].text) for place in places)
@@ -135,6 +138,8 @@ class Coverage:
             return False
         if any(word.computed for word in command.words):
             return False
+        if not anywhere and command.program in ("echo", "printf") and any(w.globs for w in command.words):
+            return False  # it lists files, and the table does not say where
         for start in command.places:
             words, place = expanded(command.words, start, self.line)
             if (found := reads(words)) is None or (words[0] == "git" and self._in_bare_repository(place)):

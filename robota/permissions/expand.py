@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from robota.permissions.syntax import UNKNOWN, VARIABLE, Unreadable, Word, quote, unquote
 
 _MAX_WORDS = 2_000
+_MAX_SEGMENT = 300
 _MAX_ENTRIES = 50_000
 _BRACE_TOKEN = re.compile(r"\\.|[{},]", re.DOTALL)
 _RANGE = re.compile(r"(-?\d{1,9}|[A-Za-z])\.\.(-?\d{1,9}|[A-Za-z])(?:\.\.-?(\d{1,9}))?", re.ASCII)
@@ -91,28 +92,49 @@ def fill_in(words: Sequence[Word], values: Mapping[str, Sequence[str]]) -> list[
     return filled
 
 
-def expand_glob(word: Word, directory: str, hidden: bool = False) -> list[str]:
-    """The names that a word stands for in `directory`; the word itself if nothing matches."""
-    if word.computed or not word.globs:
-        return [word.text]
-    found, entries = [""], 0
-    for index, segment in enumerate(word.shape.split("/")):
-        prefixes = [name + "/" for name in found] if index else found
-        if not Word("", segment).globs:
-            found = [prefix + unquote(segment) for prefix in prefixes]
-            continue
+class Globber:
+    """Expands the globs of one line, which share one limit on the work."""
+
+    def __init__(self, hidden: bool) -> None:
+        self._hidden = hidden  # `*` may match names that start with a dot
+        self._entries = 0
+        self._known: dict[tuple[str, str], list[str]] = {}
+
+    def expand(self, word: Word, directory: str) -> list[str]:
+        """The names that a word stands for in `directory`; the word itself if nothing matches."""
+        if word.computed or not word.globs:
+            return [word.text]
+        if (key := (word.shape, directory)) not in self._known:
+            found = [""]
+            for index, segment in enumerate(word.shape.split("/")):
+                found = self._step([name + "/" for name in found] if index else found, segment, directory)
+            self._known[key] = sorted(
+                name for name in found if os.path.lexists(os.path.join(directory, name))
+            )
+        self._spend(len(self._known[key]))
+        return self._known[key] or [word.text]
+
+    def _step(self, prefixes: list[str], segment: str, directory: str) -> list[str]:
+        if not prefixes or not Word("", segment).globs:
+            self._spend(len(prefixes))
+            return [prefix + unquote(segment) for prefix in prefixes]
+        if len(segment) > _MAX_SEGMENT:
+            raise Unreadable("has a glob that is too long")
         matches, found = re.compile(_segment_regex(segment)).match, []
         for prefix in prefixes:
             names = _listing(os.path.join(directory, prefix))
-            entries += len(names) + 1
-            if entries > _MAX_ENTRIES:
-                raise Unreadable("has a glob over too many files")
+            self._spend(len(names) + 1)
             if segment.startswith("."):
                 names.append("..")  # before bash 5.2, `.*` matches it
-            elif not hidden:
+            elif not self._hidden:
                 names = [name for name in names if not name.startswith(".")]
             found += [prefix + name for name in names if matches(name)]
-    return sorted(name for name in found if os.path.lexists(os.path.join(directory, name))) or [word.text]
+        return found
+
+    def _spend(self, entries: int) -> None:
+        self._entries += entries
+        if self._entries > _MAX_ENTRIES:
+            raise Unreadable("has globs over too many files")
 
 
 def _listing(directory: str) -> list[str]:
@@ -123,7 +145,7 @@ def _listing(directory: str) -> list[str]:
 
 
 def _segment_regex(segment: str) -> str:
-    if re.search(r"\[.*(\[[:=.]|\\)", segment[:300]):  # fnmatch lacks these, so match more instead of less
+    if re.search(r"\[.*(\[[:=.]|\\)", segment):  # fnmatch lacks these, so match more instead of less
         segment = segment[: segment.index("[")].rstrip("\\") + "*"
     pattern = re.sub(r"(?s)\\(.)", lambda m: f"[{m[1]}]" if m[1] in "*?[" else m[1], segment)
     return fnmatch.translate(pattern.replace("[^", "[!"))

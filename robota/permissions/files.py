@@ -20,11 +20,14 @@ _START_UP_FILES = (
     *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc", ".gitconfig"),
 )
 _PROTECTED_NAMES = frozenset((*_PROTECTED_FOLDERS, *_START_UP_FILES, ".envrc"))
+_MAX_PATH = 8_192
 _MAX_ENTRIES = 200_000
 
 
 def ends(path: str) -> tuple[str, ...]:
     """An absolute path as it reads, and where it really leads if that differs."""
+    if len(path) > _MAX_PATH:  # no system opens it, and resolving it would take long
+        return (os.path.normpath(path),)
     normal, real = "/" + os.path.normpath(path).lstrip("/"), os.path.realpath(path)
     return (normal,) if normal == real else (normal, real)
 
@@ -58,7 +61,7 @@ class Files:
 
     def inside(self, path: str, reading: bool = False) -> bool:
         """Whether the path really leads into the workspace, or into a folder that was opened for reading."""
-        real = os.path.realpath(path)
+        real = ends(path)[-1]
         return any(below(real, f) is not None for f in (*self.folders, *(self.opened if reading else ())))
 
     def is_protected(self, path: str, removed: bool = False) -> bool:

@@ -51,7 +51,7 @@ class Gate:
         denied = self._parse([RuleText(text, source) for text in mode.deny], "deny")
         own = self._parse([RuleText(text, source) for text in mode.allow], "allow")
         general = [] if mode.strict else self._allowed
-        approved = [] if mode.read_only else [*(() if mode.strict else self._approved), *self._granted]
+        approved = [] if mode.read_only or mode.strict else [*self._approved, *self._granted]
         return [*denied, *self._restricting, *own, *general, *approved]
 
     def grant(self, rules: Iterable[str], source: str = "this session") -> None:
@@ -75,7 +75,7 @@ class Gate:
 
     def propose(self, tool: str, arguments: Mapping[str, Any], mode: Mode) -> tuple[str, ...]:
         """The few rules to remember so that this call is allowed; none if no rule could or should."""
-        if self.decide(tool, arguments, mode).verdict is not Verdict.ASK or mode.read_only:
+        if mode.read_only or mode.strict or self.decide(tool, arguments, mode).verdict is not Verdict.ASK:
             return ()
         if tool == "Bash":
             judge = self._line_judge(arguments, self._ruleset(mode))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from robota.permissions.expand import expand_braces, expand_glob, expand_tilde, fill_in
+from robota.permissions.expand import expand_braces, expand_tilde, fill_in
 from robota.permissions.readonly import reads
 from robota.permissions.shell import ANYWHERE, Command, Line
 from robota.permissions.syntax import Redirect, Word
@@ -34,13 +34,13 @@ def targets(command: Command, line: Line) -> Iterator[Target]:
     for redirect in command.redirects:
         if not _opens_a_file(redirect):
             continue
-        words = [expand_tilde(word) for word in expand_braces(redirect.target)]
+        words = [expand_tilde(word) for word in expand_braces(redirect.target)[:2]]  # bash refuses several
         lost = ANYWHERE in command.places and not all(word.text.startswith("/") for word in words)
         paths = [
             os.path.join(place, name)
             for place in command.places - {ANYWHERE}
             for word in fill_in(words, line.values)
-            for name in expand_glob(word, place, line.hidden_globs)
+            for name in line.globber.expand(word, place)
         ]
         tools = {"<": ("Read",), "<&": ("Read",), "<>": ("Read", "Write")}.get(redirect.operator, ("Write",))
         certain = bool(paths) and not lost and not any(word.computed for word in words)
@@ -63,19 +63,21 @@ def expanded(words: Sequence[Word], place: str, line: Line) -> tuple[list[str], 
         for option in options:
             place = os.path.join(place, option[-1].text) if option[0].text == "-C" else place
         words = (words[0], *rest)
-    return [name for word in words for name in expand_glob(word, place, line.hidden_globs)], place
+    return [name for word in words for name in line.globber.expand(word, place)], place
 
 
 def named(command: Command, line: Line, changes_only: bool = False) -> Iterator[tuple[str, str]]:
     """Each path that the command may touch, as ("Read" | "Write" | "Remove", absolute path)."""
-    if not command.guess or (command.program in ("echo", "printf") and not command.captured):
+    prints = command.program in ("echo", "printf")
+    if not command.guess or (prints and not command.captured and not any(w.globs for w in command.guess)):
         return
     for start in command.places - {ANYWHERE}:
         words, place = expanded(command.guess, start, line)
         program = words[0].rpartition("/")[2].lower()
-        known = None if program in ("echo", "printf") else reads([program, *words[1:]])
-        names = known.paths if known else words[1:] if "/" not in words[0] else words
-        for name in dict.fromkeys(each for name in names if not changes_only for each in _spellings(name)):
+        known = None if prints else reads([program, *words[1:]])
+        given = known.paths if known else words[1:] if "/" not in words[0] else words
+        names = [] if changes_only else [each for word in given for each in _spellings(word)]
+        for name in dict.fromkeys([*names, "."] if place != start and not changes_only else names):
             path = os.path.join(place, name)
             if not re.search(r"\s|://", name) or os.path.lexists(path):  # otherwise a sentence or a URL
                 yield "Read", path

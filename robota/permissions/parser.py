@@ -45,12 +45,11 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\[.*?\])?\+?=", re.ASCII | re.DOTALL)
 class Parser(Scanner):
     def __init__(self, source: str, depth: int = 0) -> None:
         super().__init__(source, depth)
-        self.finished: list[Node] = []  # bash runs these even if a later line does not parse
         self._documents: list[tuple[Redirect, bool]] = []  # those waiting for their lines; True for <<-
         self._substitutions = 0
 
     def script(self) -> Node:
-        node = self._sequence(self.finished)
+        node = self._sequence()
         if self.peek():
             raise self._unexpected()
         if self._documents:
@@ -61,7 +60,7 @@ class Parser(Scanner):
         outer, self._documents = self._documents, []
         self._substitutions += 1
         start = self.at
-        node = self._sequence([])
+        node = self._sequence()
         if self._documents or (outer and "\n" in self.source[start : self.at]):
             raise Unreadable("has a here-document that crosses the edge of a substitution")
         self._expect(")")
@@ -100,7 +99,8 @@ class Parser(Scanner):
             for redirect, strip_tabs in waiting:
                 redirect.target = self._here_document(redirect.target, strip_tabs)
 
-    def _sequence(self, nodes: list[Node]) -> Node:
+    def _sequence(self) -> Node:
+        nodes: list[Node] = []
         with self.nested():
             self._skip_lines()
             while not _CLOSER.match(self.source, self.at):
@@ -113,7 +113,7 @@ class Parser(Scanner):
         return Compound("sequence", tuple(nodes))
 
     def _until(self, token: str) -> Node:
-        node = self._sequence([])
+        node = self._sequence()
         self._expect(token)
         return node
 
@@ -178,11 +178,11 @@ class Parser(Scanner):
             return Compound("function", (self._command(),), name=name.text)
 
     def _if(self) -> Compound:
-        nodes = [self._until("then"), self._sequence([])]
+        nodes = [self._until("then"), self._sequence()]
         while self._accept("elif"):
-            nodes += [self._until("then"), self._sequence([])]
+            nodes += [self._until("then"), self._sequence()]
         if self._accept("else"):
-            nodes.append(self._sequence([]))
+            nodes.append(self._sequence())
         self._expect("fi")
         return Compound("branches", tuple(nodes))
 
@@ -214,7 +214,7 @@ class Parser(Scanner):
             while self._accept("|"):
                 words.append(self._needed_word())
             self._expect(")")
-            nodes.append(self._sequence([]))
+            nodes.append(self._sequence())
             self._next(_CASE_END)
             self._skip_lines()
         return Compound("branches", tuple(nodes), words=tuple(words))
@@ -289,7 +289,8 @@ class Parser(Scanner):
         return redirect
 
     def _here_document(self, delimiter: Word, strip_tabs: bool) -> Word:
-        end, lines = delimiter.text, []
+        end = delimiter.text
+        lines: list[str] = []
         literal = delimiter.raw != end
         while self.peek():
             line = self._line(join=not literal)
@@ -304,7 +305,7 @@ class Parser(Scanner):
         raise Unreadable("has a here-document without a clear end")
 
     def _line(self, join: bool) -> str:
-        pieces = []
+        pieces: list[str] = []
         while True:
             end = self.source.find("\n", self.at)
             end = len(self.source) if end < 0 else end

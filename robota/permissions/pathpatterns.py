@@ -37,6 +37,12 @@ def below(path: str, directory: str) -> str | None:
     return rest if directory == "/" or not rest else rest[1:] if rest[0] == "/" else None
 
 
+def _shared_parent(path: str, directory: str) -> str:
+    while directory and not path.startswith(directory + "/"):
+        directory = directory.rpartition("/")[0]
+    return directory
+
+
 @cache
 def _regex(pattern: str, restricts: bool) -> re.Pattern[str]:
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
@@ -72,7 +78,7 @@ class PathPattern:
                     return True
             elif self.floats and self.restricts and base is self._bases[0]:
                 # A denial of `.env` holds in other folders too, but not for names above the project.
-                shared = os.path.commonprefix([path, base + "/"]).rpartition("/")[0]
+                shared = _shared_parent(path, base)
                 if below(base, path) is None and self._matches_rest(path[len(shared) + 1 :], is_directory):
                     return True
         return False

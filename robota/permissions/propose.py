@@ -12,7 +12,7 @@ from robota.permissions.pathpatterns import below, escape
 from robota.permissions.readonly_table import PROGRAMS
 from robota.permissions.rules import READONLY
 from robota.permissions.shell import Command
-from robota.permissions.wrappers import is_wrapper
+from robota.permissions.wrappers import SHELLS, is_wrapper
 
 
 def _names(text: str) -> frozenset[str]:
@@ -25,6 +25,7 @@ _INTERPRETERS = _names(
     " gdb source . npx pnpx bunx uvx parallel ssh find tmux screen open xdg-open claude robota"
     " export declare typeset local readonly alias set shopt unset read let printf cd pushd"
 )
+_RUN_THEIR_INPUT = _INTERPRETERS | SHELLS | {"deno", "bun"}
 _DESTRUCTIVE = _names(
     "rm rmdir unlink shred mv cp ln dd tee truncate install chmod chown chgrp kill pkill killall mkfs fdisk"
     " mount umount shutdown reboot crontab curl wget scp sftp rsync nc ncat socat tar unzip patch"
@@ -53,8 +54,7 @@ def is_too_broad(words: Sequence[str]) -> bool:
     words = list(itertools.dropwhile(re.compile(r"\w+=").match, words))
     if not words:
         return True
-    name = words[0].rpartition("/")[2].lower()
-    program, rest = re.sub(r"(?<=[a-z])[\d.]+$|(?<=mkfs)\..*", "", name), words[1:]
+    program, rest = _family(words[0].rpartition("/")[2].lower()), words[1:]
     if program == "python" and rest[:1] == ["-m"]:
         return rest[1:2] not in (["pytest"], ["unittest"], ["mypy"], ["ruff"])
     if program in _INTERPRETERS or program in _DESTRUCTIVE or is_wrapper(program):
@@ -102,7 +102,7 @@ def for_line(judge: LineJudge, directory: str) -> list[str]:
             rules += [
                 r for tool in about.tools for path in about.paths for r in for_path(judge.files, tool, path)
             ]
-        elif about is None:
+        elif about is None or _takes_a_script(about):
             return []
         elif (
             about.wrapper is None
@@ -111,6 +111,20 @@ def for_line(judge: LineJudge, directory: str) -> list[str]:
         ):
             rules.append(f"Bash({_pattern(judge, about)})")  # otherwise its wrapper's exact rule covers it
     return rules
+
+
+def _takes_a_script(command: Command) -> bool:
+    """A rule does not name standard input, so `python -` would cover any program."""
+    texts = [word.text for word in command.words]
+    if command.wrapper and _takes_a_script(command.wrapper):
+        return True
+    fed = any(redirect.operator.startswith("<") for redirect in command.redirects) or command.stages
+    reads_input = "-" in texts or all(text.startswith("-") for text in texts[1:])
+    return bool(fed) and reads_input and _family(command.program) in _RUN_THEIR_INPUT
+
+
+def _family(name: str) -> str:
+    return re.sub(r"(?<=[a-z])[\d.]+$|(?<=mkfs)\..*", "", name)
 
 
 def _pattern(judge: LineJudge, command: Command) -> str:

@@ -72,14 +72,18 @@ def reads(words: Sequence[str]) -> Reads | None:
     if (parsed := _parse(usage, arguments, program in _COUNTS)) is None:
         return None
     scripts = _take_scripts(usage, parsed)
-    if program == "sed" and not all(re.fullmatch(_SED, script) for script in scripts):
-        return None
-    if program == "jq" and any(_JQ_REACHES_OUT.search(script) for script in scripts):
-        return None
-    # Where options end at the first operand, as on macOS, a later flag would be the file to write.
-    if usage.most and parsed.operands and arguments[-1] != parsed.operands[0]:
-        return None
-    return _reads(usage, parsed)
+    return None if _does_more(program, arguments, scripts, parsed.operands) else _reads(usage, parsed)
+
+
+def _does_more(program: str, arguments: list[str], scripts: list[str], operands: list[str]) -> bool:
+    """The traps that a list of flags cannot describe."""
+    if program in ("sed", "uniq") and operands and arguments[-len(operands) :] != operands:
+        return True  # on macOS options end at the first operand, which changes the role of what follows
+    if program == "sed":
+        return not all(len(script) < 2_000 and re.fullmatch(_SED, script) for script in scripts)
+    if program == "tree":  # in a cluster, each letter takes its value from a later word
+        return any(re.match(r"-\w*[LIP].", argument) for argument in arguments)
+    return program == "jq" and any(_JQ_REACHES_OUT.search(script) for script in scripts)
 
 
 def _only_prints(arguments: Sequence[str]) -> bool:
@@ -108,7 +112,8 @@ def _parse(usage: Usage, arguments: Sequence[str], counts: bool) -> _Arguments |
             for name, value in _split_flags(argument, valued | _names(usage.attached)):
                 if name in valued and value is None:
                     value = next(rest, "")
-                    if name == "--context" and not value.isdigit():  # grep on macOS takes none here
+                    # Some versions take no value here, and would read this word as a flag or a file.
+                    if value.startswith("--") or (name == "--context" and not value.isdigit()):
                         return None
                 elif name not in valued and name not in _names(f"{usage.flags} {usage.attached}"):
                     return None

@@ -114,7 +114,6 @@ PROGRAMS = {
     "wc": Usage("-clLmw --lines --words --bytes --chars"),
     "which": Usage("-a", operands="text"),
     "whoami": Usage(operands="none"),
-    "xxd": Usage("-bipu", "-cgls", most=1),
 }
 
 FIND_FLAGS = (

@@ -1,11 +1,12 @@
 """From a line of shell to the flat list of commands that it can run, and where each would run."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from robota.permissions.expand import expand_braces, expand_glob, expand_tilde, fill_in
+from robota.permissions.expand import Globber, expand_braces, expand_tilde, fill_in
 from robota.permissions.parser import ASSIGNMENT, Parser
 from robota.permissions.syntax import (
     MAX_DEPTH,
@@ -21,6 +22,7 @@ from robota.permissions.syntax import (
     unquote,
 )
 from robota.permissions.wrappers import KEEP_THE_SHELL, Inner, Words, inner_commands
+from robota.text import clean
 
 Places = frozenset[str]  # the directories that the shell may be in
 Outcome = tuple[Places, Places]  # after success, and after failure
@@ -31,7 +33,9 @@ _TAKE_NAMES = DECLARATIONS | {"test", "[", "[[", "printf", "read", "let", "unset
 _COMMAND_IN_INDEX = re.compile(r"\[[^\[\]]*(\$\(|`)")  # bash runs it when it evaluates the index
 _MAX_COMMANDS = 1_000
 _MAX_WORK = 400_000  # characters of words, in which each wrapper counts its command again
+_MAX_WORDS = 5_000
 _MAX_PLACES = 8
+_MAX_VISITED = 100
 
 
 @dataclass(eq=False, slots=True)
@@ -58,10 +62,10 @@ class Command:
 @dataclass(slots=True)
 class Line:
     text: str
+    globber: Globber
     commands: list[Command] = field(default_factory=list)
     problem: str = ""  # why the commands are not all that it may run
     values: Mapping[str, Sequence[str]] = field(default_factory=dict)  # shapes that variables take
-    hidden_globs: bool = False  # `*` may match names that start with a dot
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +82,8 @@ def read_line(text: str, directory: str, environment: Mapping[str, str]) -> Line
     try:
         if "\0" in text:
             raise Unreadable("holds a NUL character")
+        if clean(text) != text:
+            raise Unreadable("is not valid Unicode")
         if len(text) > MAX_LENGTH or len(text.encode(errors="replace")) > MAX_LENGTH:
             raise Unreadable(f"is longer than {MAX_LENGTH // 1000} KB")
         walk.script(text, frozenset({directory}), _Around())
@@ -95,20 +101,32 @@ class _Walk:
         if "$" in text:
             named = set(re.findall(r"\$\{?(\w+)", text[:MAX_LENGTH])) & environment.keys()
             self.values = {name: [quote(environment[name])] for name in named} | self.values
-        self.line = Line(text, values=self.values, hidden_globs="dotglob" in text or "GLOBIGNORE" in text)
+        self.line = Line(text, Globber("dotglob" in text or "GLOBIGNORE" in text), values=self.values)
         self.searches_cdpath = bool(environment.get("CDPATH")) or "CDPATH" in text
         self.visited = {directory}
         self.untouched = True  # nothing but `cd` has run, so the disk is as the gate sees it
-        self.work = 0
+        self.work = self.words = 0
 
     def script(self, text: str, places: Places, around: _Around) -> Outcome:
-        parser = Parser(text, around.depth)
         try:
-            tree = parser.script()
-        except Unreadable:
-            self.node(Compound("sequence", tuple(parser.finished)), places, around)
-            raise
+            tree = Parser(text, around.depth).script()
+        except Unreadable as error:
+            self.line.problem = f"the line {error}"
+            tree = _salvage(text)
         return self.node(tree, places, around)
+
+    def expand(self, words: Sequence[Word]) -> Words:
+        expanded: list[Word] = []
+        for word in words:
+            choices = expand_braces(word)
+            self.count(len(choices))
+            expanded += map(expand_tilde, choices)
+        return tuple(expanded)
+
+    def count(self, words: int) -> None:
+        self.words += words
+        if self.words > _MAX_WORDS:
+            raise Unreadable("holds too many words")
 
     def add(self, command: Command) -> Command:
         self.work += len(command.subject) + sum(len(word.shape) for word in command.guess)
@@ -118,16 +136,17 @@ class _Walk:
         return command
 
     def node(self, node: Node, places: Places, around: _Around) -> Outcome:
-        if len(places) > _MAX_PLACES:
+        if len(places) > _MAX_PLACES or len(self.visited) > _MAX_VISITED:
             raise Unreadable("changes directory in too many ways")
         if isinstance(node, Evaluation):
             command = self.add(Command(node.raw, places, alters="it evaluates or sets variables"))
             command.hides = "it runs text as a command" if node.runs_text else ""
             return places, places
         targets = [redirect.target for redirect in node.redirects]
+        self.count(5 * len(targets))
         if isinstance(node, Simple):
             self.substitutions([*node.assignments, *node.words, *targets], places, around)
-            words = tuple(expand_tilde(each) for word in node.words for each in expand_braces(word))
+            words = self.expand(node.words)
             subject = " ".join(word.raw for word in (*node.assignments, *node.words))
             return self.command(Command(subject, places, words, node.assignments, node.redirects), around)
         self.substitutions([*node.words, *targets], places, around)
@@ -203,7 +222,7 @@ class _Walk:
         return after
 
     def loop_variable(self, node: Compound, places: Places) -> None:
-        words = [expand_tilde(each) for word in node.words for each in expand_braces(word)]
+        words = self.expand(node.words)
         self.values[node.name] = [word.shape for word in fill_in(words, self.values)]
         subject = f"for {node.name} in {' '.join(word.raw for word in node.words)}"
         if any(_COMMAND_IN_INDEX.search(word.text) for word in words):
@@ -281,13 +300,22 @@ class _Walk:
             found = {ANYWHERE, *places}
         for word in fill_in([target], self.values):
             for place in places - {ANYWHERE} if not word.computed else ():
-                for name in expand_glob(word, place):
+                for name in self.line.globber.expand(word, place):
                     logical = os.path.normpath(path := os.path.join(place, name))
                     found.add(logical)
                     # Where the tidied path fails, bash tries the one that was written.
                     if ".." in name and (physical or not os.path.isdir(logical) or "set" in self.line.text):
                         found.add(os.path.realpath(path))
         return frozenset(found or {ANYWHERE})
+
+
+def _salvage(text: str) -> Node:
+    """What looks like commands in a script that does not parse, so that a denial still stops them."""
+    nodes = []
+    for fragment in re.split(r"[;&|\n()`]|(?<!\S)(?:[{}!]|if|then|else|do)(?!\S)", text)[:_MAX_COMMANDS]:
+        with contextlib.suppress(Unreadable):
+            nodes.append(Parser(fragment).script())
+    return Compound("sequence", tuple(nodes))
 
 
 def _hidden(command: Command) -> str:
