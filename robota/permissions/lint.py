@@ -25,8 +25,7 @@ Fault = tuple[str, str]  # the problem and its fix
 _STRENGTH = {"deny": 3, "ask": 2, "allow": 1, "approved": 1}
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
 _PLACEHOLDER = re.compile(r"(\$\{?\w+\}?|\{\{?\w+\}\}?|<\w+>|%\w+%)(?=/|$)")
-_RUNNING_VERBS = {"run", "exec", "x", "dlx", "eval"}
-_ONLY_ASKS = {"--version", "-v", "-V", "--help"}
+_NARROWS_NOTHING = re.compile(r"run|exec|x|dlx|(--)?eval|-[cefmprR]+")  # as in `uv run`, `node -e`, `rm -rf`
 # A wrapper's wildcard does not cover the command that it wraps, but these also act on their own.
 _ACTING_WRAPPERS = {"bash", "sh", "zsh", "dash", "ksh", "fish", "find"}
 _HARMLESS_BUILT_INS = {"cd", "pushd", "printf", "read", "set"}
@@ -265,25 +264,26 @@ def _too_broad(rule: Rule) -> Fault | None:
     if not start:
         return "It starts with a wildcard, so it allows any program.", "Start it with the program's name."
     program, *rest = start.split()
-    if _is_open_ended(program, rest, start.endswith(" ")):
+    if _is_open_ended(program, rest):
         return (
-            f"`{start.strip()}` with any arguments can run any code, or change or destroy any file.",
+            f"`{start.strip()}` with any arguments can run any code, or do lasting damage.",
             f"{name_them}, with the subcommand, script or file that each may use.",
         )
     if re.fullmatch(r"[\w-]*\w", start):
-        return f"It allows every program whose name starts with {start}.", f"Write Bash({start} *)."
+        fix = f"Write Bash({start} *)." if pattern.pieces == [start, ""] else "Spell the first word out."
+        return f"It allows every program whose name starts with {start}.", fix
     return None
 
 
-def _is_open_ended(program: str, rest: Sequence[str], whole_words: bool) -> bool:
+def _is_open_ended(program: str, rest: Sequence[str]) -> bool:
     """Stricter than `is_too_broad`: `git push *` or `python build.py *` allow just what they seem to."""
     if program in _HARMLESS_BUILT_INS or (is_wrapper(program) and program not in _ACTING_WRAPPERS):
         return False
-    if "=" in program or not _ONLY_ASKS.isdisjoint(rest) or (rest and not whole_words and rest[-1][0] != "-"):
+    if "=" in program or not all(map(_NARROWS_NOTHING.fullmatch, rest)):
         return False
     if rest == ["run"] and not is_too_broad([program, "run", "python"]):
         return False  # it takes the name of a project's script, not a program
-    return all(word[0] == "-" or word in _RUNNING_VERBS for word in rest) and is_too_broad([program, *rest])
+    return is_too_broad([program, *rest])
 
 
 def _normal(pattern: str) -> str:

@@ -21,11 +21,16 @@ if TYPE_CHECKING:
     from robota.settings.resolved import Settings
 
 app = options.new_app("See what your permission rules do, and improve them. Nothing is run.")
-app.info.no_args_is_help = True
 with_gate_options = options.with_options(options.GATE)
 
 _NO_HISTORY = "This project has no recorded tool calls yet. Come back after a session or two."
 _WIDEST_CALL = 200
+
+
+@app.callback(invoke_without_command=True)
+def show_help(ctx: Context) -> None:
+    if ctx.invoked_subcommand is None:
+        print(ctx.get_help())
 
 
 @app.command()
@@ -135,7 +140,7 @@ def replay(
         Option("--settings", metavar="CANDIDATE", help="A file to try in place of .robota/settings.json."),
     ] = None,
 ) -> None:
-    """Judge the calls of this project's past sessions again, and show what would change."""
+    """Judge past sessions again, and show what would change."""
     from robota.cli.permissions.candidate import with_candidate
     from robota.cli.permissions.history import changes, past_calls
 
@@ -160,7 +165,7 @@ def replay(
 def suggest(
     ctx: Context, limit: Annotated[int, Option(min=1, metavar="N", help="Most suggestions to show.")] = 5
 ) -> None:
-    """Show the few narrow rules that would have spared the most prompts."""
+    """Show the narrow rules that would have spared the most prompts."""
     from robota.cli.permissions.calls import describe
     from robota.cli.permissions.history import past_calls
     from robota.permissions.suggest import Prompt, suggest
