@@ -171,7 +171,8 @@ class Coverage:
             narrowed = texts[texts.index("--") + 1 :] if "--" in texts else []
             if found.paths and all(re.fullmatch(r"[^:]+:[^:]+", name) for name in found.paths):
                 tops = [os.path.join(files.root, name.partition(":")[2]) for name in found.paths]
-                return not any(files.restriction(rules, "Read", path) for path in tops)
+                if not any(os.path.isdir(path) or files.restriction(rules, "Read", path) for path in tops):
+                    return True
             return not files.tracks_restricted(rules, place, narrowed)
         directories = filter(os.path.isdir, paths) if found.recursive else ()
         return not any(files.exposes(rules, path, found.follows_links) for path in directories)

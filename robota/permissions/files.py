@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import re
 import subprocess
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,6 +22,7 @@ _START_UP_FILES = (
     *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc", ".gitconfig"),
 )
 _PROTECTED_NAMES = frozenset((*_PROTECTED_FOLDERS, *_START_UP_FILES, ".envrc"))
+_PER_PROCESS = re.compile(r"/(proc/|dev/(fd/|std))")  # these lead elsewhere for the command than for us
 _MAX_PATH = 8_192
 _MAX_ENTRIES = 200_000
 
@@ -61,7 +64,10 @@ class Files:
 
     def inside(self, path: str, reading: bool = False) -> bool:
         """Whether the path really leads into the workspace, or into a folder that was opened for reading."""
-        real = ends(path)[-1]
+        both = ends(path)
+        if _PER_PROCESS.match(both[0]):
+            return False
+        real = both[-1]
         return any(below(real, f) is not None for f in (*self.folders, *(self.opened if reading else ())))
 
     def is_protected(self, path: str, removed: bool = False) -> bool:
@@ -156,15 +162,17 @@ class Files:
     def denied(self, rules: RuleSet) -> list[Path]:
         patterns = [pattern for rule, pattern in rules.read_restrictions if rule.kind == "deny"]
         found: set[str] = set()
-        starts: set[str] = set()
+        depths: dict[str, int] = {}
         for pattern in patterns:
             for base in filter(os.path.exists, pattern.bases):
                 if pattern.matches(fold(base), os.path.isdir(base)):
                     found.add(base)
                 else:
-                    starts.add(base)
-        for start in _outermost(starts):
-            walk = itertools.islice(_walk(start, patterns), None if self.inside(start) else _MAX_ENTRIES)
+                    depth = sys.maxsize if pattern.floats or "**" in pattern.glob else pattern.glob.count("/")
+                    depths[base] = max(depth, depths.get(base, 0))
+        for start, depth in depths.items():
+            limit = None if self.inside(start) else _MAX_ENTRIES
+            walk = itertools.islice(_walk(start, patterns, depth), limit)
             found.update(entry.path for entry, denied in walk if denied)
         return [Path(path) for path in _outermost(map(os.path.realpath, found)) if os.path.exists(path)]
 
@@ -177,12 +185,15 @@ def _outermost(paths: Iterable[str]) -> list[str]:
     return kept
 
 
-def _walk(start: str, patterns: Sequence[PathPattern]) -> Iterator[tuple[os.DirEntry[str], bool]]:
+def _walk(
+    start: str, patterns: Sequence[PathPattern], depth: int = sys.maxsize
+) -> Iterator[tuple[os.DirEntry[str], bool]]:
     """Each entry below `start`, nearest first, and whether a pattern covers it. Such a one is not entered."""
-    waiting = deque([start])
+    waiting = deque([(start, depth)])
     while waiting:
+        directory, levels = waiting.popleft()
         try:
-            with os.scandir(waiting.popleft()) as scan:
+            with os.scandir(directory) as scan:
                 entries = list(scan)
         except OSError:
             continue
@@ -190,5 +201,5 @@ def _walk(start: str, patterns: Sequence[PathPattern]) -> Iterator[tuple[os.DirE
             path, is_directory = fold(entry.path), entry.is_dir(follow_symlinks=False)
             covered = any(pattern.matches(path, is_directory) for pattern in patterns)
             yield entry, covered
-            if is_directory and not covered:
-                waiting.append(entry.path)
+            if is_directory and not covered and levels > 1:
+                waiting.append((entry.path, levels - 1))

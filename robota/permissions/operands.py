@@ -32,7 +32,7 @@ class Target:
 
 def targets(command: Command, line: Line) -> Iterator[Target]:
     for redirect in command.redirects:
-        if not _opens_a_file(redirect):
+        if not _opens_a_file(redirect, line):
             continue
         words = [expand_tilde(word) for word in expand_braces(redirect.target)[:2]]  # bash refuses several
         lost = ANYWHERE in command.places and not all(word.text.startswith("/") for word in words)
@@ -47,10 +47,13 @@ def targets(command: Command, line: Line) -> Iterator[Target]:
         yield Target(f"{redirect.operator} {redirect.target.raw}", tools, tuple(paths), certain)
 
 
-def _opens_a_file(redirect: Redirect) -> bool:
+def _opens_a_file(redirect: Redirect, line: Line) -> bool:
     word = redirect.target
-    if redirect.operator.startswith("<<") or _STREAMS.fullmatch(word.text):
+    if redirect.operator.startswith("<<") or word.text == "/dev/null":
         return False
+    if _STREAMS.fullmatch(word.text):  # `< notes.txt > /dev/stdin` opens notes.txt again, for writing
+        inputs = (r for command in line.commands for r in command.redirects if r.operator == "<")
+        return any(not _STREAMS.fullmatch(r.target.text) for r in inputs)
     if word.raw.startswith(("<(", ">(")) and word.raw.endswith(")") and word.text == "$?":
         return False
     return not (redirect.operator.endswith("&") and re.fullmatch(r"[0-9]+-?|-", word.text))

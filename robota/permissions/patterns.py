@@ -1,6 +1,7 @@
 """Shell patterns: matched to the letter where they allow, and by meaning where they deny or ask."""
 
 import itertools
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -71,6 +72,10 @@ def _normal(pattern: str) -> str:
 
 
 def _split(pattern: str) -> list[str]:
+    return [os.path.expanduser(word) if word[:2] in ("~", "~/") else word for word in _words(pattern)]
+
+
+def _words(pattern: str) -> list[str]:
     if not any(char in pattern for char in "'\"\\"):
         return pattern.split()
     try:
@@ -87,7 +92,8 @@ class Permit:
         words = _split(pattern)
         self.written = Wildcard(pattern)
         self.exact = self.written.exact
-        self.first = words[0] if words and re.fullmatch(r"[\w./=-]+", words[0]) else ""
+        plain = re.match(r"[\w./=-]+(?= |$)", pattern)
+        self.first = plain[0] if plain else ""
         # With an operator in it, a pattern describes a line; its words are not one command's.
         compound = re.search(r"[|&;<>\n]", re.sub(r"""'[^']*'|"[^"]*"|\\.""", "", pattern))
         self._words = self.written if compound else Wildcard(join(words))
@@ -132,7 +138,8 @@ def _reading(words: Sequence[Word], subject: str, redirects: str) -> Reading:
     spellings = (plain, plain + redirects, " ".join(word.text for word in words), subject)
     flags, positions = _flags(program, texts)
     if program == "git":
-        flags |= _flags("", [word.text for word in words[1 : len(words) - len(arguments)]])[0]
+        options = [word.text for word in words[1 : len(words) - len(arguments)]]
+        flags |= {f"git{flag}" for flag in _flags("", options)[0]}  # `git -c` is not `git switch -c`
     skippable = 0
     for at in positions if program != "git" else ():
         if not at or not texts[at - 1].startswith("-") or "=" in texts[at - 1]:
@@ -194,7 +201,8 @@ class _Form:
         for before, word in zip(["", *words], words, strict=False):
             if _is_flag(word) and word != "--":
                 short = re.fullmatch(r"-([A-Za-z]{1,4})\*?", word) if program not in _ONE_DASH_WORDS else None
-                flags += [f"-{letter}" for letter in short[1]] if short else [word]
+                scope = "git" if program == "git" and not operands else ""
+                flags += [f"{scope}-{letter}" for letter in short[1]] if short else [scope + word]
             elif paired and flags and _is_flag(before) and "=" not in before and word != "*":
                 flags[-1] += f"={word}"
             elif word != "--" and (word != "*" or operands[-1:] != ["*"]):

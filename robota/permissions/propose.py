@@ -9,7 +9,7 @@ from robota.permissions.commands import LineJudge
 from robota.permissions.files import Files, ends
 from robota.permissions.operands import Target
 from robota.permissions.pathpatterns import below, escape
-from robota.permissions.readonly_table import PROGRAMS
+from robota.permissions.readonly_table import GIT, PROGRAMS
 from robota.permissions.rules import READONLY
 from robota.permissions.shell import Command
 from robota.permissions.wrappers import SHELLS, is_wrapper
@@ -145,7 +145,7 @@ def _pattern(judge: LineJudge, command: Command) -> str:
         starts = [texts[: 1 + length] for length in range(1, len(verbs) + 1)]
     else:
         starts = [texts[: 1 + bool(verbs and command.program not in ("echo", "mkdir", "touch"))]]
-    if command.program == "git" and verbs[:1] and verbs[0] in _GIT_GROUPS:
+    if command.program == "git" and verbs and (verbs[0] in _GIT_GROUPS or verbs[0] in GIT):
         return exact
     start = next((words for words in starts if not is_too_broad(words)), None)
     return f"{' '.join(start)} *" if start else exact

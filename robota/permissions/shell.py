@@ -1,6 +1,7 @@
 """From a line of shell to the flat list of commands that it can run, and where each would run."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -105,6 +106,7 @@ class _Walk:
         self.searches_cdpath = bool(environment.get("CDPATH")) or "CDPATH" in text
         self.visited = {directory}
         self.untouched = True  # nothing but `cd` has run, so the disk is as the gate sees it
+        self.pipelines = itertools.count()
         self.work = self.words = 0
 
     def script(self, text: str, places: Places, around: _Around) -> Outcome:
@@ -195,9 +197,9 @@ class _Walk:
         return succeeded, failed
 
     def pipeline(self, node: Compound, places: Places, around: _Around) -> None:
-        text = around.input
+        text, number = around.input, next(self.pipelines)
         for position, child in enumerate(node.children):
-            stages = (*around.stages, (id(node), position))
+            stages = (*around.stages, (number, position))
             captured = around.captured or position < len(node.children) - 1
             self.node(child, places, replace(around, stages=stages, captured=captured, input=text))
             text = _output(child)

@@ -78,6 +78,7 @@ def test_searches_and_the_sandbox_learn_what_is_denied(root, home):
     names = ["notes.txt", ".env", "link-to-env", "secrets/key.txt", "docs/guide.md"]
     assert [name for name in names if gate.may_read(root / name, DEFAULT)] == ["notes.txt"]
     assert set(gate.denied_paths(DEFAULT)) == {root / ".env", root / "secrets", key.parent.resolve()}
+    assert make_gate(root, deny=["Read(/src/a*.py)"]).denied_paths(DEFAULT) == [root / "src/app.py"]
     assert {root / ".robota", root / ".git", home / ".bashrc"} <= set(gate.protected_paths())
 
 
@@ -113,6 +114,7 @@ def test_entering_plan_names_the_rules_that_can_still_change_something(root):
         ("python3 x.py", ["python3 x.py"]),
         ("make && rm *.o", ["make", r"rm \*.o"]),
         ("git push origin main", ["git push origin main"]),
+        ("git diff --output=x", ["git diff --output=x"]),
         ("sudo tool x", ["sudo tool x"]),
         ("timeout 5 pytest -q", ["pytest *"]),
         ("cat ../beside/x", ["cat ../beside/x"]),

@@ -117,6 +117,8 @@ def test_a_denial_leaves_everyday_lines_alone(root):
         ("fetch -X POST *", "fetch page -XPOST", "fetch page -X GET"),
         ("find * -delete", "find . -delete -print", "find . -depth -ls -name x"),
         ("make * | bash", "make x|tee y|sudo /bin/bash -s", "make x; bash y"),
+        ("git -c *", "git -P -c a=b log", "git switch -c topic"),
+        ("rm -rf ~", "rm -fr $HOME", "rm -rf ~/x"),
         ("sudo *", "env sudo ls", "echo sudo"),
     ],
 )
@@ -160,7 +162,18 @@ def test_path_denials_reach_the_shell(root):
 
 
 def test_a_wildcard_covers_the_command_and_nothing_smuggled_with_it(root):
-    programs = ["make", "git", "find", "xargs", "export", "cp", "sudo apt", "A=1 tool", "./run.sh"]
+    programs = [
+        "make",
+        "git",
+        "find",
+        "xargs",
+        "export",
+        "cp",
+        "sudo apt",
+        "A=1 tool",
+        "./run.sh",
+        "~/bin/tool",
+    ]
     gate = make_gate(root, allow=[f"Bash({program} *)" for program in programs])
     covered = r"""
         time nice -n 5 timeout -k 1 5s make
@@ -173,6 +186,7 @@ def test_a_wildcard_covers_the_command_and_nothing_smuggled_with_it(root):
         sudo apt update
         A=1 tool x
         ./run.sh x
+        ~/bin/tool x > /dev/stderr
     """
     uncovered = r"""
         cd src
@@ -256,6 +270,8 @@ def test_readonly_takes_reading_forms_and_fails_closed(root):
         grep -R x .
         cat link-outside/../x
         cat ~/x
+        cat /proc/self/cwd/notes.txt
+        echo x < notes.txt > /dev/stdin
         echo /etc/*
         find / -name x
         find . -fprint x
@@ -277,5 +293,5 @@ def test_readonly_git_shows_no_contents_once_a_denied_file_is_tracked(root):
     contents = "git diff\ngit show\ngit grep x\ngit log -p\ngit diff --stat -p\ncd src && git diff"
     assert wrong(gate, "default", "allow", contents) == {}
     git(root, "add", "secrets")
-    assert wrong(gate, "default", "ask", contents) == {}
+    assert wrong(gate, "default", "ask", contents + "\ngit grep x HEAD:.") == {}
     assert wrong(gate, "default", "allow", "git log\ngit diff --stat\ngit diff -- src\ngit show HEAD:a") == {}
