@@ -23,7 +23,6 @@ class Request:
     info: ModelInfo
     thinking: str | None  # a level; None leaves it to the model
     max_tokens: int | None = None  # None: as much as the model can write
-    tools_off: bool = False  # the tools are still described, so that the prefix stays the same
 
 
 class ProviderError(RobotaError):

@@ -31,8 +31,6 @@ def request_body(request: Request, *, eager_input: bool = False) -> Json:
         body["tools"] = [
             tool | {"eager_input_streaming": True} if eager_input else tool for tool in prefix.tools
         ]
-        if request.tools_off:
-            body["tool_choice"] = {"type": "none"}
     # A lone question without tools, such as a request for a summary, is never read back from the cache.
     if prefix.tools or len(turns) > 1:
         # The user turn before the last is where the previous request ended. A read looks back only 20 blocks.
@@ -100,17 +98,17 @@ def _sendable(reply: Reply) -> list[Json]:
 
 
 def _can_be_sent(block: Json, reply: Reply) -> bool:
-    """Unknown kinds stay behind: a session can recover from a broken signature, but not from a bad block."""
+    """An unknown kind goes back as it came, since later thinking is signed against it."""
     match block.get("type"):
-        case "tool_use" | "redacted_thinking":
-            return True
+        case "compaction":  # accepted only under a beta header
+            return False
         case "text":
             return not _is_blank(block.get("text", ""))
         case "thinking":
             return bool(block.get("signature"))
         case "server_tool_use":
             return any(other.get("tool_use_id") == block.get("id") for other in reply.content)
-    return "tool_use_id" in block and any(
+    return "tool_use_id" not in block or any(
         other.get("type") == "server_tool_use" and other.get("id") == block["tool_use_id"]
         for other in reply.content
     )

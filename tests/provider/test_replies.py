@@ -138,13 +138,13 @@ async def test_all_blocks_are_stored_and_only_acceptable_ones_sent_back(ask, api
         {"type": "redacted_thinking", "data": "abc"},
         {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {}},
         {"type": "web_search_tool_result", "tool_use_id": "s1", "content": []},
+        {"type": "novelty"},
         text("Found."),
     )
     dropped = (
         text("\n\n"),
         thinking("unsigned") | {"signature": ""},
         {"type": "compaction", "content": "so far"},
-        {"type": "novelty"},
         {"type": "server_tool_use", "id": "s2", "name": "web_search", "input": {}},
     )
     answer = await ask(reply(*dropped, *kept))

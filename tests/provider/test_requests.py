@@ -65,11 +65,10 @@ async def test_signed_thinking_stays_valid_as_the_history_grows(ask, api):
     history = [UserMessage("hi \ud800")]
     for number, model in enumerate(["claude-sonnet-5-6", "claude-opus-5-6"] * 3):
         step = reply(text("\n"), thinking("why" * number), call("Read", n=1e-7, name="é"))
-        answer = await ask(step, *history, model=model, tools_off=number == 5)
+        answer = await ask(step, *history, model=model)
         history += [answer, ToolResult("", call_id=answer.calls[0].id), UserMessage("", notes=("note",))]
     last = api.requests[-1]
     assert [turn["content"][0]["type"] for turn in last["messages"][1::2]] == ["thinking"] * 5
-    assert last["tool_choice"] == {"type": "none"}
 
 
 def test_cache_marks_are_on_the_system_prompt_and_the_last_two_user_turns():
@@ -80,7 +79,7 @@ def test_cache_marks_are_on_the_system_prompt_and_the_last_two_user_turns():
 
 
 async def test_lone_question_without_tools_pays_for_no_cache(ask, api):
-    await ask(says("ok"), prefix=Prefix("Summarise.", ()), tools_off=True, max_tokens=500)
+    await ask(says("ok"), prefix=Prefix("Summarise.", ()), max_tokens=500)
     assert "cache_control" not in str(api.requests[0])
     assert api.requests[0]["max_tokens"] == 500
 
