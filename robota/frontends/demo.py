@@ -4,10 +4,11 @@ import asyncio
 import json
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rich.text import Text
@@ -140,6 +141,8 @@ def _throw_away_project() -> Iterator[Path]:
         search_path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         os.environ.update(HOME=str(home), PATH=search_path, PYTHONDONTWRITEBYTECODE="1")
         try:
+            with suppress(OSError):  # without git, the engine says what undo cannot cover
+                subprocess.run(["git", "init", "-q", "-b", "main"], cwd=home / "demo", capture_output=True)
             yield home / "demo"
         finally:
             os.environ.clear()

@@ -18,6 +18,14 @@ def ctrl(letter):
     return chr(ord(letter) & 0x1F)
 
 
+def is_alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 class Display(pyte.Screen):
     """With a scrollback. pyte knows no faint text, so that is kept as `blink`."""
 
@@ -86,7 +94,8 @@ class Tty:
                 data = self.process.read_nonblocking(65536, seconds)
                 self.raw += data
                 self._stream.feed(data)
-                seconds = 0.002
+                in_frame = self.raw.rfind("\x1b[?2026h") > self.raw.rfind("\x1b[?2026l")
+                seconds = 5 if in_frame else 0.002  # a terminal never shows half a frame
         except pexpect.TIMEOUT:
             return True
         except pexpect.EOF:

@@ -38,8 +38,12 @@ def test_commands_show_and_switch_and_a_mistyped_one_is_not_sent(launch, api, pr
         ("/undo", "no file changes to undo"),
         ("/undo 3", "takes no arguments"),
         ("/stauts", "Did you mean /status?"),
+        ("/queue /diff", "Only a message to the model can be queued"),
     ]:
         tty.command(line, expected)
+    tty.at("› /diff")
+    tty.press("\r")
+    tty.see("changed no files")
     assert not api.requests
 
     usage = {"input_tokens": 1000, "cache_read_input_tokens": 3000, "output_tokens": 500}

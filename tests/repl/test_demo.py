@@ -9,7 +9,7 @@ def test_the_demo_runs_by_itself_without_the_sdk_or_anything_of_the_users(robota
     before = sorted(project.parent.rglob("*"))
     done = robota("demo")
     assert done.returncode == 0
-    steps = ["scripted", r"✗ Bash python3 -m unittest  failed", r"✗ Bash rm .* denied", r"Allow\? \[y/N\] y"]
+    steps = ["scripted", r"✗ Bash python3 -m unittest  exit 1", r"✗ Bash rm .* denied", r"Allow\? \[y/N\] y"]
     steps += [r"✓ Edit stats.py", r"✓ Bash python3 -m unittest", "OK", "passes"]
     assert re.search(".*".join(steps), done.stdout, re.DOTALL), done.stdout
     assert re.search(r"\| +robota.assemble$", done.stderr, re.MULTILINE)

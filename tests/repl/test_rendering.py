@@ -18,7 +18,7 @@ Some **bold** text about List<T>, __init__.py, [/tmp] and a [link](https://examp
 
 | Name | Size |
 |---|--:|
-| a \\| b | 12 |
+| a \\| b, and words enough to need a second row | 12 |
 
 1. Run:
    ```make
@@ -59,8 +59,9 @@ def test_markdown_loses_no_words_and_code_is_flush_left_and_unwrapped():
         "  wrapped onto another row",
         "  1. nested 日本語",
         "",
-        "  Name   Size",
-        "  a | b  12",
+        "  Name                                 Size",
+        "  a | b, and words enough to need a    12",
+        "  second row",
         "",
         "1. Run:",
         "",

@@ -1,22 +1,13 @@
 """Typing, approving and stopping while the agent works."""
 
 import json
-import os
 import threading
 
 from tests.fake_api import call, calls, drops, held, reply, says, stalls, text, thinking
-from tests.repl.driver import ESC, SHIFT_TAB, UP, ctrl
+from tests.repl.driver import ESC, SHIFT_TAB, UP, ctrl, is_alive
 from tests.support import wait_until, write
 
 ALLOW = "Allow? [y/N]"
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    return True
 
 
 def test_messages_typed_during_a_run_steer_it_or_wait_and_can_be_taken_back(tty, api, project):

@@ -10,8 +10,8 @@ import pytest
 
 from robota.paths import data_dir
 from tests.fake_api import calls, held, says, stalls
-from tests.repl.driver import ALT_ENTER, UP, ctrl
-from tests.support import write
+from tests.repl.driver import ALT_ENTER, UP, ctrl, is_alive
+from tests.support import wait_until, write
 
 
 def test_a_paste_never_submits_itself_whether_the_terminal_marks_it_or_not(tty, api):
@@ -22,12 +22,12 @@ def test_a_paste_never_submits_itself_whether_the_terminal_marks_it_or_not(tty, 
     tty.see("Got the first.")
     assert api.last_user_text.endswith("Traceback:\n  line one\nwhy?")
 
-    tty.press("alpha\r\nbeta\rgamma\r")
+    tty.press("alpha\r\n\tbeta\rgamma\r")
     tty.see("gamma")
     tty.pump(0.3)  # as long as a hand takes to reach the keyboard
     tty.send("end")
     tty.see("Got the second.")
-    assert api.last_user_text == "alpha\nbeta\ngamma\nend"
+    assert api.last_user_text == "alpha\n\tbeta\ngamma\nend"
 
     tty.press(f"one{ALT_ENTER}")
     tty.send("two\\")
@@ -190,3 +190,13 @@ def test_project_settings_wait_for_one_yes(launch, project):
             assert "Bash(make *)" in tty.text
         tty.idle()
         assert ("not trusted" in tty.text) == (answer == "n")
+
+
+def test_closing_the_window_ends_robota_and_the_command_that_it_runs(launch, api, project):
+    api.script(calls("Bash", command="echo $$ > pid; echo sta''rted; exec sleep 600"))
+    tty = launch("go", "--allowedTools", "Bash")
+    tty.see("started")
+    tty.process.ptyproc.fileobj.close()
+    wait_until(lambda: not tty.process.isalive())
+    assert tty.process.exitstatus == 128 + signal.SIGHUP
+    assert not is_alive(int((project / "pid").read_text()))

@@ -13,7 +13,7 @@ from robota.errors import RobotaError, UsageError
 from robota.events import Answer, ApprovalEnded, ApprovalRequested, Event, RunEnded
 from robota.frontends.repl import calls, commands
 from robota.frontends.repl.commands.modes import offer_plan
-from robota.frontends.repl.printer import QUIET
+from robota.frontends.repl.printer import QUIET, clip
 from robota.frontends.repl.terminal import STDIN, Terminal, can_draw
 from robota.paths import shorten
 
@@ -73,7 +73,7 @@ class Repl:
         warming = asyncio.create_task(self._warm_up())
         try:
             if prompt and prompt.strip():
-                await self._guarded(self.submit(prompt))
+                await self._guarded(self.submit(prompt, typed=self.terminal.live))
             while not self.finished:
                 if not self.terminal.live:
                     await self.settled()
@@ -88,8 +88,8 @@ class Repl:
         if not line.strip():
             return
         word, *rest = line.split(maxsplit=1)
-        is_command = commands.is_command(word, self.engine)
-        if typed and word != "/queue" and (is_command or line.startswith("!") or not self.engine.running):
+        is_command = self.is_for_robota(line)
+        if typed and not (word == "/queue" and rest) and (is_command or not self.engine.running):
             self.terminal.echo(line)
         if line.startswith("!"):
             await self._shell(line[1:].strip())
@@ -99,6 +99,9 @@ class Repl:
             if typed and not self.engine.running:
                 self.terminal.transcript.echoed = line
             self.engine.steer(line)
+
+    def is_for_robota(self, line: str) -> bool:
+        return line.startswith("!") or commands.is_command(line.split(maxsplit=1)[0], self.engine)
 
     def require_idle(self) -> None:
         """For commands that would otherwise ask their questions first, and be refused after."""
@@ -118,7 +121,7 @@ class Repl:
     def _greet(self) -> None:
         agent, root = self.agent, self.agent.settings.root
         where = f"  {agent.model} · {shorten(agent.settings.cwd)}"
-        self.out.say(("robota", "bold"), (f" {__version__}{where}", QUIET))
+        self.out.rows([clip(("robota", "bold"), (f" {__version__}{where}", QUIET))])
         self.out.hint("/help lists commands and keys. @path attaches a file.")
         if agent.mode.read_only or agent.mode.bypasses:
             self.out.say("Current permission mode: ", (agent.mode.name, "bold"))

@@ -15,6 +15,8 @@ from robota.paths import shorten
 from robota.text import count, show_controls, strip_controls
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_EXIT_CODE = re.compile(r"(?:^|\n)Exit code (\d+)\Z")
+_FILLER = re.compile(r"\s*|[-=_]{20,}|\(no output\)")  # lines that are not worth one of the few rows
 _OUTPUT_ROWS, _DIFF_ROWS = 4, 40
 _NOT_RUN = {
     "Permission denied": "denied",
@@ -48,11 +50,14 @@ def result_rows(call: ToolCall, result: ToolResult, cwd: Path, *, with_diff: boo
     if outcome == "denied" or (result.is_error and call.name != "Bash"):
         cause = wrap((result.text[:2000].removeprefix("Permission denied: "), QUIET), "  ")
         return rows + cause[:8] + _more(len(cause) - 8, "more")
-    return rows + _output_rows(result.text) if call.name == "Bash" else rows
+    output = _EXIT_CODE.sub("", result.text) if result.is_error else result.text
+    return rows + _output_rows(output) if call.name == "Bash" else rows
 
 
 def _outcome(call: ToolCall, result: ToolResult) -> str:
     if result.is_error:
+        if result.seconds and (exited := _EXIT_CODE.search(result.text)):
+            return f"exit {exited[1]}"
         # A command that ran has a duration, whatever words its output begins with.
         words = (word for start, word in _NOT_RUN.items() if result.text.startswith(start))
         return "failed" if result.seconds else next(words, "failed")
@@ -67,7 +72,7 @@ def _outcome(call: ToolCall, result: ToolResult) -> str:
 
 
 def _output_rows(text: str) -> list[Text]:
-    lines = [line for line in text.split("\n") if line.strip() and line != "(no output)"]
+    lines = [line for line in text.split("\n") if not _FILLER.fullmatch(line)]
     rows = [clip((f"  {line[:2000]}", QUIET)) for line in lines[-_OUTPUT_ROWS:]]
     return _more(len(lines) - _OUTPUT_ROWS, "earlier") + rows
 
@@ -147,6 +152,7 @@ def _answer_rows(rules: tuple[str, ...]) -> list[Text]:
             ("session", "bold"),
             (" or ", QUIET),
             ("always", "bold"),
-            (f" to allow {show_controls(', '.join(rules))}", QUIET),
+            (" to allow ", QUIET),
+            show_controls(", ".join(rules)),
         )
     return wrap(answers, "  ")

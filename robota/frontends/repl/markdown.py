@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from robota.frontends.repl.printer import ACCENT, QUIET, Printer, styled, window, wrap
+from robota.frontends.repl.printer import ACCENT, QUIET, Printer, grid, styled, window, wrap
 from robota.text import strip_controls
 
 if TYPE_CHECKING:
@@ -88,10 +88,9 @@ class MarkdownStream:
             self._out.rows(row for line in lines for row in _prose(line))
             return
         head, _, *body = ([_inline(cell) for cell in _cells(line)] for line in lines)
-        columns = max(len(row) for row in (head, *body))
         for cell in head:
             cell.stylize("bold")
-        self._out.table([*row, *[""] * (columns - len(row))] for row in (head, *body))
+        self._out.rows(grid([head, *body]))
 
 
 def print_markdown(out: Printer, text: str) -> None:

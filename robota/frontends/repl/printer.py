@@ -58,6 +58,21 @@ def clip(*parts: Part, spare: int = 0) -> Text:
     return text
 
 
+def grid(cells: Sequence[Sequence[Text]]) -> list[Text]:
+    """A table whose columns share the window, and all wrap."""
+    from rich.table import Column, Table
+
+    columns = (Column(overflow="fold") for _ in range(max(map(len, cells))))
+    table = Table.grid(*columns, padding=(0, 2, 0, 0))
+    for contents in cells:
+        table.add_row(*contents)
+    lines = _CONSOLE.render_lines(table, _CONSOLE.options.update_width(window().columns - 3), pad=False)
+    rows = [Text.assemble("  ", *((words, style or "") for words, style, _ in line)) for line in lines]
+    for row in rows:
+        row.rstrip()
+    return rows
+
+
 def ansi(text: Text) -> str:
     colours = not os.environ.get("NO_COLOR")
     pieces = []
@@ -111,11 +126,12 @@ class Printer:
         cells = [[styled(cell) for cell in row] for row in rows]
         widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
         widths = [min(width, 44) for width in widths[:-1]]
+        needed = min(max((row[-1].cell_len + 1 for row in cells), default=0), 24)
         for *front, last in cells:
             lead = styled("  ")
             for cell, width in zip(front, widths, strict=True):
                 lead = styled(lead, cell, " " * (max(width - cell.cell_len, 0) + 2))
-            if window().columns - lead.cell_len >= 24:
+            if window().columns - lead.cell_len >= needed:
                 self.say(last, lead=lead)
             else:
                 self.say(Text("  ").join(front), lead="  ")

@@ -11,7 +11,7 @@ from prompt_toolkit.application import Application, in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer, ThreadedCompleter
 from prompt_toolkit.document import Document
-from prompt_toolkit.filters import Condition, has_focus, is_searching
+from prompt_toolkit.filters import Condition, has_completions, has_focus, is_searching
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.layout import (
     AnyContainer,
@@ -173,10 +173,11 @@ class Screen(Terminal):
 
     def _before_frame(self, app: Application[None]) -> None:
         self._focus()
+        app.output.write_raw(_BEGIN_FRAME)
         if self._finished:
-            app.output.write_raw(_BEGIN_FRAME)
             app.renderer.erase()
-            app.output.enable_bracketed_paste()  # erasing turns it off
+            if not app.is_done:
+                app.output.enable_bracketed_paste()  # erasing turns it off
             self._print_finished()
 
     def _after_frame(self, app: Application[None]) -> None:
@@ -224,7 +225,7 @@ class Screen(Terminal):
             ConditionalContainer(answer, asking),
             search,
             VSplit([Window(width=1, height=0), menu]),
-            ConditionalContainer(_rows(self._rows_below), ~is_searching),
+            ConditionalContainer(_rows(self._rows_below), ~is_searching & ~has_completions),
         ]
         return Layout(HSplit(parts, align=VerticalAlign.TOP, window_too_small=Window()), draft)
 

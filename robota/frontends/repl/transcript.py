@@ -65,6 +65,8 @@ class Transcript:
             case events.ApprovalRequested():
                 self._approved_diff, self._in_calls = event.diff, True
                 self._doing("An approval is waiting for a pause in your typing")
+            case events.ApprovalEnded():
+                self._doing("Working")
             case events.ToolStarted(call):
                 self._doing(calls.title(call, self._agent.settings.cwd))
             case events.ToolOutput(_, text):

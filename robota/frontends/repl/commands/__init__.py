@@ -105,7 +105,7 @@ def is_command(word: str, engine: Engine) -> bool:
     """A mistyped command is one too. A path or a skill begins a prompt."""
     if word.lower() in BY_NAME:
         return True
-    return bool(re.fullmatch(r"/[\w?-]*", word)) and word not in skill_names(engine) and not _is_path(word)
+    return bool(re.fullmatch(r"/[^/.]*", word)) and word not in skill_names(engine) and not _is_path(word)
 
 
 def _is_path(word: str) -> bool:

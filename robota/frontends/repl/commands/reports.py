@@ -81,7 +81,7 @@ async def permissions(repl: "Repl", argument: str) -> None:
 async def config(repl: "Repl", argument: str) -> None:
     settings = repl.agent.settings
     described = describe_settings(settings.cwd, settings.flags)
-    repl.out.table(((it.key, ACCENT), styled(it.value, (f"  {it.source}", QUIET))) for it in described)
+    repl.out.table(((it.key, ACCENT), styled(it.value, (f"  ({it.source})", QUIET))) for it in described)
     repl.out.hint("As the files stand now. /reload applies a change.")
 
 

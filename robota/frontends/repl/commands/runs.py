@@ -22,6 +22,9 @@ async def compact(repl: "Repl", focus: str) -> None:
 
 
 async def queue(repl: "Repl", message: str) -> None:
+    if message and repl.is_for_robota(message):
+        repl.terminal.give_back(message)
+        raise UsageError("Only a message to the model can be queued. A command runs at once, on Enter.")
     if message:
         repl.engine.follow_up(message)
     elif repl.engine.queue:

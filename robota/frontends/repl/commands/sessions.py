@@ -36,7 +36,8 @@ async def resume(repl: "Repl", argument: str) -> None:
     try:
         notices = await repl.engine.resume(reference)
     except SessionInUseError:
-        if not await repl.confirm("That session is open in another robota. Work on a copy of it?"):
+        repl.out.say("That session is open in another robota.")
+        if not await repl.confirm("Work on a copy of it?"):
             return
         notices = await repl.engine.resume(reference, fork=True)
     repl.terminal.transcript.take_up_session()
@@ -107,7 +108,8 @@ async def export_asking(repl: "Repl", write: Callable[..., Path]) -> None:
     try:
         path = write(overwrite=False)
     except ExistsError as error:
-        if not await repl.confirm(f"{error} Replace it?"):
+        repl.out.say(str(error))
+        if not await repl.confirm("Replace it?"):
             return
         path = write(overwrite=True)
     repl.out.say(f"Wrote {shorten(path, repl.agent.settings.cwd)}")

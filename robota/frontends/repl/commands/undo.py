@@ -71,8 +71,7 @@ async def rewind(repl: "Repl", argument: str) -> None:
 
 
 def choices(engine: Engine) -> dict[str, str]:
-    prompts = reversed(list(enumerate(history.prompts(engine.agent), 1)))
-    return {str(place): message.text for place, (_, message) in prompts}
+    return {"files": "keep the conversation", "conversation": "keep the files", "both": "the default"}
 
 
 async def _reverse(repl: "Repl", reversal: history.Reversal, verb: str) -> None:
