@@ -10,7 +10,7 @@ FIELDS = {"model", "max_tokens", "messages", "system", "tools", "tool_choice", "
 FIELDS |= {"output_config", "cache_control", "metadata", "stop_sequences"}
 BLOCKS = {
     "user": r"text|image|document|tool_result",
-    "assistant": r"text|(redacted_)?thinking|(server_)?tool_use|\w+_tool_result",
+    "assistant": r"(?!(compaction|image|document|tool_result)$)\w+",  # new kinds keep appearing
 }
 IMAGE_STARTS = {
     "image/png": b"\x89PNG",

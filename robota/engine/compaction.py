@@ -36,7 +36,8 @@ async def compact(agent: Agent, focus: str = "", *, keep_recent: bool = True) ->
     budget = min(_KEPT_TOKENS, _KEPT_SHARE * agent.info.context_window, conversation.tokens / 2)
     split = _first_kept(conversation.messages, budget if keep_recent else 0)
     older = conversation.messages[:split]
-    if not any(isinstance(message, Reply) for message in older) and sum(map(_is_prompt, older)) < 2:
+    earlier_prompt = any(0 < number < agent.state.turn for number in conversation.numbers[:split])
+    if not earlier_prompt and not any(isinstance(message, Reply) for message in older):
         return False
     before, summary = conversation.tokens, ""
     agent.emit(CompactionStarted())
@@ -48,10 +49,6 @@ async def compact(agent: Agent, focus: str = "", *, keep_recent: bool = True) ->
     finally:
         agent.emit(CompactionEnded(summary, before, conversation.tokens))
     return True
-
-
-def _is_prompt(message: Message) -> bool:
-    return isinstance(message, UserMessage) and message.typed
 
 
 def _first_kept(messages: Sequence[Message], budget: float) -> int:

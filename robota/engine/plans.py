@@ -5,7 +5,6 @@ from robota.engine.checklist import find_plan, numbered_steps
 from robota.errors import UsageError
 from robota.events import ChecklistChanged
 from robota.messages import Plan, Reply
-from robota.sessions.export import ExistsError as ExistsError
 
 
 def current(agent: Agent) -> Plan:

@@ -42,7 +42,7 @@ def failure_before_run(message: str) -> Json:
 def stream_line(event: Event) -> Json | None:
     match event:
         case ReplyEnded(reply):
-            message = {"role": "assistant", "model": reply.model, "content": reply.content}
+            message: Json = {"role": "assistant", "model": reply.model, "content": reply.content}
             message |= {"stop_reason": reply.stop_reason, "usage": asdict(reply.usage)}
             return {"type": "assistant", "message": message, "parent_tool_use_id": None}
         case ToolEnded(call, outcome) if not call.id.startswith("mention_"):

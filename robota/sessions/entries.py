@@ -94,6 +94,14 @@ class Dropped:
 
 
 @dataclass(frozen=True, slots=True)
+class Damaged:
+    """The user has been told of this many unreadable lines. Earlier thinking was signed against them."""
+
+    lines: int
+    type: Literal["damaged"] = "damaged"
+
+
+@dataclass(frozen=True, slots=True)
 class Changed:
     turn: int  # the entry number of the prompt that led to it
     checkpoints: tuple[Json, ...]
@@ -130,6 +138,7 @@ Entry = (
     | Checklist
     | Compacted
     | Dropped
+    | Damaged
     | Changed
     | Undone
     | Redone

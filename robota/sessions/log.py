@@ -42,8 +42,7 @@ class Log:
 
     def end_torn_line(self) -> None:
         """Keep the next entry off a line that a kill cut short, and off the number which that line had."""
-        if self.damaged:
-            self.last_number += self.damaged
+        self.last_number += self.damaged
         if self.path.is_file() and self.path.stat().st_size:
             with self.path.open("rb") as file:
                 file.seek(-1, os.SEEK_END)

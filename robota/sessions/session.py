@@ -12,7 +12,7 @@ from robota.atomic import write_atomically
 from robota.errors import RobotaError, UsageError
 from robota.messages import Message, Reply, ToolResult, UserMessage
 from robota.sessions.catalog import HEADER_NAME, Header, sessions_dir
-from robota.sessions.entries import Chosen, Compacted, Entry, Redone, Undone
+from robota.sessions.entries import Chosen, Compacted, Damaged, Entry, Redone, Undone
 from robota.sessions.log import Log
 from robota.sessions.state import State, current_branch
 from robota.text import count
@@ -59,7 +59,8 @@ class Session:
         self.state = State.of(self._log.read())
         self._log.end_torn_line()
         self.stored = True
-        if self._log.damaged:
+        if self._log.damaged != self.state.damaged_lines:
+            self.add(Damaged(self._log.damaged))
             lines = count(self._log.damaged, "damaged line")
             self.notices.append(f"Skipped {lines} in {self._log.path}. The rest of the session is intact.")
 

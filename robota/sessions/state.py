@@ -10,6 +10,7 @@ from robota.sessions.entries import (
     Checklist,
     Chosen,
     Compacted,
+    Damaged,
     Dropped,
     Entry,
     Judged,
@@ -116,6 +117,7 @@ class State:
     request: list[str] = field(default_factory=list)  # that prompt and its steers
     started_calls: set[str] = field(default_factory=set)
     seen: dict[str, str] = field(default_factory=dict)
+    damaged_lines: int = 0
     last_model: str = ""
     usage: Usage = field(default_factory=Usage)
     cost: float = 0
@@ -132,7 +134,7 @@ class State:
         match entry:
             case UserMessage() | Reply() | ToolResult():
                 self._add_message(number, entry)
-            case NewPrefix() | Compacted() | Dropped():
+            case NewPrefix() | Compacted() | Dropped() | Damaged():
                 self._reshape(entry)
             case Changed() | Undone() | Redone():
                 self.history.add(number, entry)
@@ -158,7 +160,7 @@ class State:
             if message.text:
                 self.request.append(message.text)
 
-    def _reshape(self, entry: NewPrefix | Compacted | Dropped) -> None:
+    def _reshape(self, entry: NewPrefix | Compacted | Dropped | Damaged) -> None:
         match entry:
             case NewPrefix(prefix):
                 self.prefix, self.files = entry, entry.files
@@ -168,6 +170,9 @@ class State:
             case Compacted():
                 self.conversation.cut(entry)
                 self.announce = True
+            case Damaged():
+                self.damaged_lines = entry.lines
+                self.conversation.drop_thinking()
             case Dropped("thinking"):
                 self.conversation.drop_thinking()
             case Dropped("image"):

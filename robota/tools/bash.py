@@ -47,7 +47,7 @@ async def bash(args: BashArgs, run: Run) -> ToolResult:
         notes.append(f"[{workspace.cwd} no longer exists. This ran in {directory}.]")
     process = _start(args, directory, run)
     try:
-        outcome = await (_detach(process, workspace) if args.background else _wait(process, args, workspace))
+        outcome = await (_detach(process, run) if args.background else _wait(process, args, run))
     except BaseException:
         await process.stop()
         raise
@@ -74,13 +74,13 @@ async def _started(process: Process) -> None:
         raise _not_started(process.failure or process.output.text(2_000).strip())
 
 
-async def _detach(process: Process, workspace: Workspace) -> ToolResult:
+async def _detach(process: Process, run: Run) -> ToolResult:
     await _started(process)
-    job = workspace.jobs.adopt(process)
-    return ToolResult(f"Started in the background as {_describe(job, process)}")
+    job = run.workspace.jobs.adopt(process)
+    return ToolResult(f"Started in the background as {_describe(job, process, run)}")
 
 
-async def _wait(process: Process, args: BashArgs, workspace: Workspace) -> ToolResult:
+async def _wait(process: Process, args: BashArgs, run: Run) -> ToolResult:
     await _started(process)
     timeout = min(args.timeout, MAX_TIMEOUT_MS)
     notes = []
@@ -98,16 +98,17 @@ async def _wait(process: Process, args: BashArgs, workspace: Workspace) -> ToolR
     process.drain()
     text = process.output.text(_OUTPUT_BYTES).rstrip("\n")
     if not process.ended.done():
-        job = workspace.jobs.adopt(process)
-        notes.append(f"It left a process running, which is now {_describe(job, process)}")
+        job = run.workspace.jobs.adopt(process)
+        notes.append(f"It left a process running, which is now {_describe(job, process, run)}")
     return ToolResult("\n".join(filter(None, [text, *notes])) or "(no output)", failed)
 
 
-def _describe(job: Job, process: Process) -> str:
+def _describe(job: Job, process: Process, run: Run) -> str:
     error = process.output.log_error
     log = f"Its output cannot be saved: {error}." if error else f"Its output goes to {job.log}"
     kill = f"kill {job.pid}" if process.survivor else f"kill -- -{job.pid}"
-    return f"job {job.id} (pid {job.pid}). It ends with the session, or by `{kill}`. {log}"
+    how = "when the user stops it" if run.confine else f"by `{kill}`"  # confined commands cannot signal it
+    return f"job {job.id} (pid {job.pid}). It ends with the session, or {how}. {log}"
 
 
 BASH = Tool(

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from robota.atomic import write_atomically
+from robota.diffs import diff
 from robota.errors import ToolError
 from robota.messages import FileChange, ToolResult
 from robota.text import clean
 from robota.tools.base import Run, Tool, Workspace
-from robota.tools.diffs import diff
 from robota.tools.encoding import Encoding, detect
 from robota.tools.files import MAX_FILE_BYTES, FileArgs, explained, label, open_regular
 

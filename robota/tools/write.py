@@ -1,9 +1,9 @@
 """The Write tool."""
 
+from robota.diffs import keep_unchanged, split_lines
 from robota.errors import ToolError
 from robota.text import count
 from robota.tools.changes import Plan, Target, changing_tool
-from robota.tools.diffs import keep_unchanged, split_lines
 from robota.tools.encoding import shown
 from robota.tools.files import FileArgs
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from robota.messages import unified_diff
+from robota import diffs
 from robota.paths import shorten
 from robota.text import clean, decode
 from robota.undo.contents import Contents, State
 
 _MAX_DIFF_CHARACTERS = 2_000_000  # of one preview, over all its files
-_MAX_DIFF_WORK = 5_000_000  # lines times changed lines, which is what a diff takes at worst
+_MAX_CHANGED_LINES = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +58,9 @@ class Describer:
             old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
         old_lines, new_lines = (Counter(text.splitlines(keepends=True)) for text in (old, new))
         added, removed = (new_lines - old_lines).total(), (old_lines - new_lines).total()
-        if self.room <= 0 or (old_lines & new_lines).total() * (added + removed) > _MAX_DIFF_WORK:
+        if self.room <= 0 or added + removed > _MAX_CHANGED_LINES:
             return added, removed, ""
-        diff = clean(unified_diff(name.replace("\n", "␊"), old, new))
+        diff = clean(diffs.diff(name.replace("\n", "␊"), old, new))
         marks = Counter(line[:1] for line in diff.split("\n")[2:])
         if len(diff) > self.room:
             return marks["+"], marks["-"], ""

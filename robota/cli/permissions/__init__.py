@@ -17,7 +17,7 @@ from robota.paths import shorten
 from robota.text import count, decode, show_controls
 
 if TYPE_CHECKING:
-    from robota.cli.permissions.calls import Judge
+    from robota.engine.judge import Judge
     from robota.settings.resolved import Settings
 
 app = options.new_app("See what your permission rules do, and improve them. Nothing is run.")
@@ -46,7 +46,8 @@ def check(
     ] = None,
 ) -> None:
     """Show the verdict on a call, part by part, with its cause."""
-    from robota.cli.permissions.calls import arguments_for, refusal, unknown_tool
+    from robota.cli.permissions.calls import refusal
+    from robota.engine.judge import arguments_for, unknown_tool
 
     if calls is not None and tool is None:
         return _check_lines(_judge(settings_from(ctx.params)), calls)
@@ -166,8 +167,8 @@ def suggest(
     ctx: Context, limit: Annotated[int, Option(min=1, metavar="N", help="Most suggestions to show.")] = 5
 ) -> None:
     """Show the narrow rules that would have spared the most prompts."""
-    from robota.cli.permissions.calls import describe
     from robota.cli.permissions.history import past_calls
+    from robota.engine.judge import describe
     from robota.permissions.suggest import Prompt, suggest
 
     settings = _judge(settings_from(ctx.params)).settings
@@ -231,7 +232,7 @@ def import_rules(
 
 
 def _judge(settings: "Settings") -> "Judge":
-    from robota.cli.permissions.calls import Judge
+    from robota.engine.judge import Judge
 
     judge = Judge(settings)
     warn([*settings.notices, *judge.gate.notices, *trust_notices(settings)])

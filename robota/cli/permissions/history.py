@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from robota.cli.common import warn
-from robota.cli.permissions.calls import Judge, describe, refusal
+from robota.cli.permissions.calls import refusal
 from robota.decisions import Decision
+from robota.engine.judge import Judge, describe
 from robota.errors import ToolError, UsageError
 from robota.modes import Mode
 from robota.sessions.catalog import list_sessions

@@ -1,0 +1,74 @@
+"""Timing a process, and a scripted API that costs every client the same."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import cache
+
+from tests.fake_api import FakeApi, says
+
+RUNS = 5
+
+
+@dataclass(frozen=True)
+class Finished:
+    started: float
+    seconds: float
+    megabytes: float  # the peak resident size of the largest process
+
+
+def run(command, cwd, env=None):
+    # A forked child starts with its parent's size as its peak, so a small process stands in between.
+    peak = "import os,sys; _,s,u=os.wait4(os.spawnvp(os.P_NOWAIT,sys.argv[2],sys.argv[2:]),0)"
+    peak += "; open(sys.argv[1],'w').write(f'{t} {time.time()-t} {u.ru_maxrss}'); sys.exit(s>0)"
+    with tempfile.NamedTemporaryFile("r") as report, tempfile.TemporaryFile() as output:
+        wrapped = [sys.executable, "-IS", "-c", f"import time; t=time.time(); {peak}", report.name, *command]
+        env = os.environ | {"PWD": str(cwd)} | (env or {})
+        if subprocess.call(wrapped, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output):
+            output.seek(0)
+            raise RuntimeError(f"{command[0]} failed: {output.read()[-2000:].decode(errors='replace')}")
+        started, seconds, size = map(float, report.read().split())
+    return Finished(started, seconds, size / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def median(measure):
+    measure()  # warms the caches
+    return statistics.median(measure() for _ in range(RUNS))
+
+
+def timed(function):
+    started = time.perf_counter()
+    function()
+    return time.perf_counter() - started
+
+
+@cache
+def sdk_import_seconds():
+    return median(lambda: run([sys.executable, "-c", "import anthropic"], "/").seconds)
+
+
+def show(what, value, remark=""):
+    print(f"  {what:58}{value:>12}  {remark}", flush=True)
+
+
+class QuickApi(FakeApi):
+    """Checks nothing and parses only the first request, so that the time between two is the client's."""
+
+    def __init__(self, steps):
+        super().__init__()
+        self.script(*steps)
+        self.arrivals, self.first = [], None
+
+    def answer(self, data, headers):
+        body = {"model": "claude-sonnet-5-6"}
+        if b'"input_schema"' not in data:  # a peer's side request, for a title
+            return body, says("title")
+        self.arrivals.append(time.time())
+        self.first = self.first or json.loads(data)
+        self.last_data = data
+        return body, self.steps.popleft()

@@ -1,0 +1,31 @@
+"""Opt-in: a real model behind a real server that speaks the Messages API. See docs/models.md."""
+
+import json
+import os
+
+import pytest
+
+from tests.support import write
+
+SERVER = os.environ.get("ROBOTA_TEST_SERVER")
+
+
+@pytest.mark.skipif(not SERVER, reason="set ROBOTA_TEST_SERVER to the URL of a llama.cpp server to run this")
+def test_a_tool_call_makes_the_round_trip(robota, project):
+    write(project / "notes.txt", "The password is tangerine.\n")
+    arguments = [
+        "--base-url",
+        SERVER,
+        "--model",
+        "local",
+        "--output-format",
+        "stream-json",
+        "--max-turns",
+        "2",
+    ]
+
+    run = robota("-p", "Use the Read tool to read notes.txt", *arguments, timeout=1800)
+
+    lines = [json.loads(line) for line in run.stdout.splitlines()]
+    assert [line["type"] for line in lines][:4] == ["system", "assistant", "user", "assistant"], run.stdout
+    assert "tangerine" in lines[2]["message"]["content"][0]["content"]

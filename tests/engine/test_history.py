@@ -1,0 +1,111 @@
+import pytest
+
+from robota.engine import history
+from robota.errors import UsageError
+from tests.fake_api import call, calls, reply, says, text, thinking
+from tests.support import write
+
+
+@pytest.fixture
+async def two_turns(start, api, project):
+    """The first turn edits a.txt. The second edits it again, and a command makes b.txt and removes c.txt."""
+    write(project / "a.txt", "zero\n")
+    write(project / "c.txt", "precious\n")
+    api.script(
+        calls("Edit", filePath="a.txt", oldString="zero", newString="one"),
+        reply(thinking("hm"), text("did one")),
+    )
+    second = call("Edit", filePath="a.txt", oldString="one", newString="two")
+    todo = call("TodoWrite", todos=[{"content": "tidy", "status": "pending", "activeForm": "Tidying"}])
+    api.script(reply(second, call("Bash", command="echo b > b.txt; rm c.txt"), todo), says("did two"))
+    driver = start(mode="yolo")
+    await driver.ask("first prompt")
+    await driver.ask("second prompt")
+    api.responder = lambda body: says("ok")
+    return driver
+
+
+def files(project):
+    return {path.name: path.read_text().strip() for path in project.glob("*.txt")}
+
+
+async def test_undo_goes_back_a_turn_at_a_time_after_a_resume_and_redo_returns(
+    two_turns, start, api, project
+):
+    await two_turns.engine.close()
+    driver = start(newest=True)
+    engine, agent = driver.engine, driver.agent
+
+    preview = await history.plan_undo(agent)
+    assert {step.path.name: step.by_command for step in preview.files.steps} == {
+        "a.txt": False,
+        "b.txt": True,
+        "c.txt": True,
+    }
+    assert files(project) == {"a.txt": "two", "b.txt": "b"}
+    await engine.reverse(preview)
+    assert files(project) == {"a.txt": "one", "c.txt": "precious"}
+    await engine.reverse(await history.plan_undo(agent))
+    assert files(project) == {"a.txt": "zero", "c.txt": "precious"}
+    assert await history.changed_files(agent) == []
+    with pytest.raises(UsageError, match="no file changes"):
+        await history.plan_undo(agent)
+
+    await engine.reverse(await history.plan_redo(agent))
+    await engine.reverse(await history.plan_redo(agent))
+    assert files(project) == {"a.txt": "two", "b.txt": "b"}
+    await engine.reverse(await history.plan_undo(agent))
+    assert files(project) == {"a.txt": "one", "c.txt": "precious"}
+    await driver.ask()
+    assert "The user undid" in api.last_user_text
+
+
+async def test_undo_leaves_alone_what_changed_before_or_after_the_preview(two_turns, project):
+    write(project / "a.txt", "mine")
+    preview = await history.plan_undo(two_turns.agent)
+    write(project / "b.txt", "mine too")
+
+    late = await two_turns.engine.reverse(preview)
+
+    assert files(project) == {"a.txt": "mine", "b.txt": "mine too", "c.txt": "precious"}
+    assert [item.path.name for item in preview.files.skipped] == ["a.txt"]
+    assert len(late) == 1
+    assert "b.txt" in late[0]
+
+
+@pytest.mark.parametrize("scope", ["files", "conversation", "both"])
+async def test_rewind_takes_back_files_or_conversation_or_both(two_turns, api, project, scope):
+    number, message = history.prompts(two_turns.agent)[1]
+    assert message.text == "second prompt"
+
+    await two_turns.engine.reverse(await history.plan_rewind(two_turns.agent, number, scope))
+    await two_turns.ask("third prompt")
+
+    assert (files(project)["a.txt"] == "one") == (scope != "conversation")
+    assert ("second prompt" in str(api.requests[-1])) == (scope == "files")
+    assert bool(two_turns.agent.state.todos) == (scope == "files")
+    assert ("Mode: yolo" in api.last_user_text) == (scope != "files")
+    assert "second prompt" in (two_turns.agent.session.directory / "entries.jsonl").read_text()
+
+
+async def test_a_rewind_past_a_compaction_can_be_taken_back(two_turns, api, project):
+    engine, agent = two_turns.engine, two_turns.agent
+    await engine.compact()
+    await engine.reverse(await history.plan_rewind(agent, history.prompts(agent)[0][0], "both"))
+    assert (agent.state.conversation.messages, files(project)["a.txt"]) == ([], "zero")
+
+    await engine.reverse(await history.plan_redo(agent))
+
+    assert [message.text for _, message in history.prompts(agent)] == ["first prompt", "second prompt"]
+    assert files(project)["a.txt"] == "two"
+    await two_turns.ask()
+
+
+async def test_diff_shows_the_net_change_of_the_session(two_turns):
+    changed = await history.changed_files(two_turns.agent)
+
+    assert {file.path.name: (file.status, file.added, file.removed) for file in changed} == {
+        "a.txt": ("modified", 1, 1),
+        "b.txt": ("added", 1, 0),
+        "c.txt": ("deleted", 0, 1),
+    }
