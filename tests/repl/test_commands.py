@@ -90,7 +90,7 @@ def test_undo_redo_and_rewind_preview_then_ask(launch, api, project):
 
     tty.command("/rewind 9", "from 1 to 2")
     tty.send("/rewind")
-    tty.answer("or both]", "1")
+    tty.answer("which? [N]", "1")
     tty.answer("Rewind? [y/N]", "y")
     tty.at("› write one")
     assert not first.exists() and not second.exists()

@@ -9,7 +9,7 @@ from robota.engine import history
 from robota.engine.core import Engine
 from robota.errors import UsageError
 from robota.frontends.repl.calls import diff_rows
-from robota.frontends.repl.printer import ACCENT, BAD, GOOD, QUIET, WARN, clip, styled
+from robota.frontends.repl.printer import ACCENT, BAD, GOOD, QUIET, WARN, clip, styled, wrap
 from robota.paths import shorten
 from robota.text import count
 from robota.undo.store import ChangedFile
@@ -60,7 +60,9 @@ async def rewind(repl: "Repl", argument: str) -> None:
         raise UsageError("This session has no prompt to go back to.")
     if not numbers:
         rows = [clip((f"  {place:>2}  ", ACCENT), pair[1].text[:500]) for place, pair in prompts.items()]
-        answer = await repl.terminal.ask(f"Go back to before which? [N, then {' or '.join(_SCOPES)}]", rows)
+        if not scopes:
+            rows += wrap(("Add files or conversation after the number to take back only that.", QUIET))
+        answer = await repl.terminal.ask("Go back to before which? [N]", rows)
         if set(answer.lower().split()) - set(_SCOPES):
             await rewind(repl, f"{argument} {answer}")
         return
