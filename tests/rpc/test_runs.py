@@ -29,6 +29,12 @@ async def test_a_reply_arrives_as_deltas_and_then_whole(client, api):
     assert (await client.call("get_session_stats"))["cost"] == end["cost"] > 0
 
 
+async def test_half_a_character_in_a_prompt_does_not_stop_it(client, api):
+    api.script(says("Fine."))
+
+    assert (await client.run("cut off \ud83d"))["status"] == "done"
+
+
 async def test_each_of_several_calls_gets_a_result_message(client, api, project):
     write(project / "a.txt", "alpha")
     api.script(reply(call("Read", filePath="a.txt"), call("Read", filePath="missing.txt")), says("Done."))

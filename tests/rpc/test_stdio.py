@@ -3,6 +3,7 @@ import os
 import pty
 import signal
 import subprocess
+import threading
 
 import pytest
 
@@ -33,7 +34,13 @@ def send(process, **command):
 
 
 def read_until(process, type):
-    return next(frame for frame in map(json.loads, process.stdout) if frame["type"] == type)
+    watchdog = threading.Timer(30, process.kill)
+    watchdog.start()
+    frames = (frame for frame in map(json.loads, process.stdout) if frame["type"] in (type, "error"))
+    frame = next(frames, {})
+    watchdog.cancel()
+    assert frame.get("type") == type, frame
+    return frame
 
 
 def test_every_line_of_a_file_is_answered_in_order_whatever_it_holds(start, tmp_path, home):

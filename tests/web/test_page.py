@@ -128,6 +128,11 @@ def test_markup_from_a_model_or_a_file_is_shown_as_text_and_an_image_can_be_past
     expect(page.locator(".user img")).to_have_count(1)
     assert any(block["type"] == "image" for block in api.requests[0]["messages"][0]["content"])
 
+    api.script(says(f"In short: {script}"))
+    press(page, "Compact")
+    page.get_by_text("Context compacted").click()
+    expect(page.locator(".summary .prose")).to_have_text(f"In short: {script}")
+
 
 def test_keys_typed_as_an_approval_appears_do_not_answer_it(page, serve, api, project):
     release = threading.Event()

@@ -3,10 +3,11 @@
 import { diffView } from "./diff.js";
 import { h, icon, markup, picture } from "./dom.js";
 
-const LOOKS_ONLY = ["Read", "Glob", "Grep", "TodoWrite"];
-const KNOWN = [...LOOKS_ONLY, "Bash", "Edit", "Write", "SubmitPlan"];
+const FOLDED = ["Read", "Glob", "Grep", "TodoWrite", "SubmitPlan"];
+const KNOWN = [...FOLDED, "Bash", "Edit", "Write"];
 
-export const subjectOf = (args) => String(args.command ?? args.filePath ?? args.file_path ?? args.pattern ?? "");
+export const subjectOf = (args) =>
+  [args.command, args.filePath, args.file_path, args.pattern].find((value) => typeof value === "string") ?? "";
 
 export const textOf = (content) => content.map((block) => block.text ?? "").join("");
 
@@ -70,7 +71,7 @@ export class Card {
       if (this.live) this.body.lastChild.scrollTop = this.body.lastChild.scrollHeight;
     };
     // What stays folded is built only if it is opened.
-    if (isError || !LOOKS_ONLY.includes(this.name)) this.element.open = true;
+    if (isError || !FOLDED.includes(this.name)) this.element.open = true;
     if (this.element.open) fill();
     else this.element.ontoggle = fill;
   }

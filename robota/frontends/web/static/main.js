@@ -47,7 +47,7 @@ async function refresh() {
   $("#mode").textContent = state.mode.name;
   $("#mode").dataset.policy = state.mode.policy;
   $("#model").textContent = state.model.id;
-  $("#thinking").textContent = `thinking: ${state.thinkingLevel}`;
+  $("#thinking").textContent = state.thinkingLevel === "default" ? "thinking" : `thinking: ${state.thinkingLevel}`;
   setRunning(state.isStreaming);
   showQueue(state.queue);
   showTodos(state.todos);

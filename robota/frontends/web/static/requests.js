@@ -45,7 +45,9 @@ function confirm({ call: { name, arguments: args }, decision, diff, rules }) {
   const covered = ["command", "filePath", ...(diff ? ["content", "oldString", "newString", "replaceAll", "edits"] : [])];
   const rest = Object.entries(args).filter(([key]) => !covered.includes(key));
   const causes = decision.parts.filter((part) => part.verdict === decision.verdict);
+  const lines = subject.split("\n").length;
   const body = [
+    lines > 3 && h("small", `${lines} lines`), // blank lines can push the rest out of view
     h("pre.subject", `${name === "Bash" ? "$ " : ""}${subject}`),
     rest.length > 0 && h("pre.arguments", rest.map(([key, value]) => `${key}: ${JSON.stringify(value)}`).join("\n")),
     diff && diffView(diff),
