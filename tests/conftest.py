@@ -20,6 +20,8 @@ def home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES", "VISUAL", "EDITOR"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each start compiles all of robota
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it would hide a missing flush
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     (path / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
