@@ -4,11 +4,12 @@ import random
 
 import pytest
 
+from robota import diffs
 from robota.decisions import Decision, Part, Verdict
 from robota.events import ApprovalRequested
 from robota.frontends.repl import calls, printer
 from robota.frontends.repl.markdown import MarkdownStream
-from robota.messages import ToolCall, ToolResult, unified_diff
+from robota.messages import ToolCall, ToolResult
 
 REPLY = """# Title with `code`
 
@@ -88,7 +89,7 @@ def test_any_chunking_gives_the_same_output():
 
 
 def test_a_diff_numbers_its_lines_even_where_they_look_like_headers():
-    diff = unified_diff("a.sql", "one\n-- old\nthree\n", "one\n++ new\nmore\nthree\n")
+    diff = diffs.diff("a.sql", "one\n-- old\nthree\n", "one\n++ new\nmore\nthree\n")
     assert [row.plain for row in calls.diff_rows(diff)] == [
         "  1   one",
         "  2 - -- old",
@@ -111,7 +112,7 @@ def test_an_approval_leaves_nothing_out_and_nothing_invisible(tmp_path):
     assert any(row.endswith("background: true") for row in rows)
     assert "Scroll up" in " ".join(" ".join(rows).split())
 
-    diff = unified_diff("f", "", "q" * 300 + "\u200b\n" + "line\n" * 200)
+    diff = diffs.diff("f", "", "q" * 300 + "\u200b\n" + "line\n" * 200)
     rows = approval(ToolCall("1", "Write", {"filePath": "f", "content": "…"}), diff, tmp_path)
     added = [row.partition(" + ")[2] for row in rows if " + " in row]
     assert "".join(added) == "q" * 300 + "\\u200b" + "line" * 200
