@@ -78,6 +78,19 @@ def test_the_end_of_input_or_a_signal_aborts_the_run_and_saves_it(start, api, nu
     assert "Half" in (list_sessions()[0].directory / "entries.jsonl").read_text()
 
 
+def test_a_piped_prompt_is_told_why_it_is_aborted(start, api):
+    api.script(stalls())
+    process = start()
+    send(process, type="prompt", message="go")
+    read_until(process, "message_start")
+    wait_until(lambda: api.requests)
+
+    process.stdin.close()
+
+    assert "Keep the input open" in read_until(process, "extension_ui_request")["message"]
+    assert read_until(process, "message_end")["message"]["stopReason"] == "aborted"
+
+
 def test_a_terminal_can_be_the_input(start):
     keyboard, terminal = pty.openpty()
     process = start(stdin=terminal)

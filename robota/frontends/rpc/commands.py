@@ -105,4 +105,5 @@ def validate(fields: type[Fields], data: dict[str, Any]) -> Fields:
         return fields.model_validate(data)
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-        raise UsageError(f"Bad {data['type']} command. {'; '.join(faults)}.") from None
+        causes = "; ".join(faults).replace("Value error, ", "")
+        raise UsageError(f"Bad {data['type']} command. {causes}.") from None

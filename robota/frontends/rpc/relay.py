@@ -118,7 +118,9 @@ class Relay:
                 self._emit("message_end", message=message)
             case events.ReplyDiscarded():
                 self._blocks, empty = None, shapes.message(Reply((), self._agent.model, ""))
-                self._emit("message_end", message=empty | {"stopReason": "error"}, discarded=True)
+                run = asyncio.current_task()
+                reason = "aborted" if run and run.cancelling() else "error"
+                self._emit("message_end", message=empty | {"stopReason": reason}, discarded=True)
 
     def _update(self, kind: str, **fields: object) -> None:
         self._emit("message_update", assistantMessageEvent={"type": kind, **fields})

@@ -14,6 +14,7 @@ from contextlib import redirect_stdout, suppress
 
 from robota.engine.core import Engine
 from robota.frontends.rpc.protocol import MAX_LINE_BYTES, Protocol
+from robota.frontends.rpc.relay import notification
 from robota.frontends.rpc.stopping import Stop
 from robota.messages import Json
 
@@ -31,12 +32,18 @@ async def serve(engine: Engine) -> int:
         if not stop.code.done():
             await protocol.receive(line, output.send)
 
+    def end_of_input() -> None:
+        if protocol.engine.running:
+            text = "The input has ended, so the run is aborted. Keep the input open until agent_end."
+            output.send(notification(text, "warning"))
+        stop()
+
     def read() -> None:
         with suppress(RuntimeError, CancelledError):  # the loop has ended
             for line in _lines():
                 if line.strip() or len(line) > MAX_LINE_BYTES:
                     asyncio.run_coroutine_threadsafe(receive(line), loop).result()
-            loop.call_soon_threadsafe(stop)
+            loop.call_soon_threadsafe(end_of_input)
 
     code = 1
     with redirect_stdout(sys.stderr):
