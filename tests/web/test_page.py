@@ -85,8 +85,10 @@ def test_a_whole_task_with_an_approval_a_reload_a_steer_a_stop_and_a_session_swi
     write(project / ".git/go", "")
     expect(page.locator(".streaming")).to_have_text("Changing course")
     assert "Use another way" in api.last_user_text
+    expect(page.locator("#undo")).to_be_disabled()
     press(page, "Stop")
     expect(page.locator("#input")).to_have_value("Then write docs")
+    expect(page.locator(".divider")).to_have_text(["Stopped"])
 
     page.locator("#changes").get_by_role("button", name="app.py").click()
     request.get_by_role("button", name="Side by side").click()
@@ -99,6 +101,7 @@ def test_a_whole_task_with_an_approval_a_reload_a_steer_a_stop_and_a_session_swi
     page.locator("#session").click()
     request.get_by_role("button", name="Fix the answer").click()
     idle_after(page, "Changing course")
+    expect(page.locator(".divider")).to_have_text(["Stopped"])
     assert file.read_text() == "answer = 42\n"
 
     press(page, "Undo")
@@ -118,6 +121,8 @@ def test_markup_from_a_model_or_a_file_is_shown_as_text_and_an_image_can_be_past
 
     page.locator("#input").evaluate(PASTE, base64.b64encode(buffer.getvalue()).decode())
     expect(page.locator("#attachments img")).to_be_visible()
+    page.reload()
+    expect(page.locator("#connection")).to_have_text("Connected")
     say(page, script)
     idle_after(page, script)
     expect(page.locator("#announcer")).to_contain_text(script)
@@ -181,6 +186,48 @@ def test_a_lost_connection_brings_back_the_reply_and_a_retry_and_a_failure_are_s
     expect(page.get_by_role("alert")).to_be_visible()
 
 
+def test_what_was_queued_when_a_run_failed_unwatched_returns_to_exactly_one_tab(page, serve, api, project):
+    write(project / "notes.txt", "a note\n")
+    gone, failed = threading.Event(), threading.Event()
+    api.script(held(calls("Read", filePath="notes.txt"), gone), lambda _: failed.set() or fails(401))
+    server = serve()
+    visit(page, server)
+    say(page, "see @notes.txt")
+    expect(page.locator(".user + .card")).to_contain_text("notes.txt")
+    expect(page.locator(".streaming .card")).to_contain_text("Preparing")
+    say(page, "first", "Alt+Enter")
+    say(page, "second", "Alt+Enter")
+    expect(page.locator("#queue")).to_contain_text("2 queued")
+
+    page.goto("about:blank")
+    gone.set()
+    assert failed.wait(30)
+    visit(page, server)
+    expect(page.locator("#input")).to_have_value("first\n\nsecond")
+
+    with page.context.browser.new_page() as other:
+        visit(other, server)
+        expect(other.locator("#figures")).to_contain_text("Cost")
+        expect(other.locator("#input")).to_have_value("")
+
+
+def test_on_a_phone_neither_the_panel_nor_a_long_diff_hides_why_a_call_asks(page, serve, api):
+    release = threading.Event()
+    api.script(held(calls("Write", filePath="long.txt", content="a line\n" * 80), release))
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, serve())
+    say(page, "go")
+
+    press(page, "Side panel")
+    page.keyboard.press("Escape")
+    expect(page.locator("#panel")).to_be_hidden()
+    press(page, "Side panel")
+    release.set()
+
+    expect(page.locator(".causes")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#panel")).to_be_hidden()
+
+
 def test_trust_the_pickers_and_a_plan_work_at_phone_width(page, serve, api, project, tmp_path):
     write(project / ".robota/settings.json", {"defaultMode": "acceptEdits"})
     write(tmp_path / "elsewhere/readme.txt", "")
@@ -201,6 +248,7 @@ def test_trust_the_pickers_and_a_plan_work_at_phone_width(page, serve, api, proj
     say(page, "plan it")
     press(page, "Edit it first")
     page.get_by_role("textbox", name="Edit the plan").fill("1. New step")
+    page.reload()
     press(page, "Save")
     press(page, "Carry it out, asking before edits")
     idle_after(page, "Begun.")
@@ -210,7 +258,13 @@ def test_trust_the_pickers_and_a_plan_work_at_phone_width(page, serve, api, proj
     page.locator("#directory").click()
     press(page, "../ up")
     press(page, "elsewhere/")
-    expect(page.get_by_label("Path")).to_have_value(str(project.parent / "elsewhere"))
+    expect(page.get_by_label("Path")).to_have_value(f"{project.parent}/elsewhere/")
+    page.get_by_label("Path").fill(f"{project.parent}/else")
+    expect(page.locator(".option")).to_have_text(["elsewhere/"])
+    for _ in range(2):
+        press(page, "Open")
+    expect(page.locator(".toast.refusal")).to_have_count(1)
+    press(page, "elsewhere/")
     press(page, "Open")
     expect(page.locator("#directory")).to_have_text("elsewhere")
     expect(page.locator("#welcome")).to_be_visible()

@@ -55,7 +55,9 @@ def test_only_the_printed_address_from_the_page_itself_gets_in(serve):
     assert "default-src 'none'" in headers["Content-Security-Policy"]
     assert "unsafe" not in headers["Content-Security-Policy"]
     assert (headers["Referrer-Policy"], headers["Set-Cookie"]) == ("no-referrer", None)
-    assert get(server, "/static/../server.py", {}).status == 404
+    for path in ("/static/../server.py", "/static/index.html"):
+        assert get(server, path, {}).status == 403
+    assert get(server, f"/static/../server.py?{address.query}", {}).status == 404
 
 
 def test_every_tab_sees_the_run_and_is_told_when_a_signal_ends_it(serve, api):
@@ -68,11 +70,25 @@ def test_every_tab_sees_the_run_and_is_told_when_a_signal_ends_it(serve, api):
         assert not read_until(first, "response")["success"]
         first.send(json.dumps({"type": "prompt", "message": "go"}))
         assert read_until(second, "message_update")["html"]["open"] == "<p>Half</p>\n"
+        first.send(json.dumps({"type": "follow_up", "message": "later"}))
+        read_until(second, "queue_update")
         server.terminate()
         assert read_until(second, "agent_end")["status"] == "aborted"
-        assert read_until(second, "process_exit")["code"] == 143
+        end = read_until(second, "process_exit")
+        assert (end["code"], end["undelivered"][0]["message"]) == (143, "later")
 
     assert server.wait(30) == 143
+
+
+def test_a_command_of_the_terminal_is_refused_but_a_skill_a_path_or_plain_text_is_sent(serve, api, project):
+    write(project / ".robota/skills/tidy/SKILL.md", "---\nname: tidy\ndescription: Tidies.\n---\nTidy up.")
+    api.responder = stalls()
+
+    with open_socket(serve()) as tab:
+        for message, sent in [("/plan it", False), ("/tidy", True), ("/undo", False), (" /undo", True),
+                              ("/tmp is full", True), ("/api/users fails", True)]:  # fmt: skip
+            tab.send(json.dumps({"type": "steer", "message": message}))
+            assert read_until(tab, "response")["success"] == sent, message
 
 
 def test_a_busy_port_is_a_usage_error(robota, api):

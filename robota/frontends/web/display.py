@@ -34,7 +34,7 @@ class Display:
         return frame
 
     def _advance(self, update: Json) -> Json | None:
-        if update["type"] == "thinking_delta":
+        if update["type"] in ("thinking_delta", "toolcall_start"):
             self._stream = Stream()
         return self._stream.feed(update["delta"]) if update["type"] == "text_delta" else None
 
@@ -70,7 +70,7 @@ def _message(message: Json) -> Json:
 
 def _block(block: Json) -> Json:
     match block:
-        case {"text": text} | {"name": "SubmitPlan", "arguments": {"plan": str(text)}}:
+        case {"text": text} | {"thinking": text} | {"name": "SubmitPlan", "arguments": {"plan": str(text)}}:
             return block | {"html": render(text)}
     return block
 

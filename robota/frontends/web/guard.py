@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # Any other name was pointed here by its owner. The port may be any, as it is under `ssh -L`.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")
+_ASSET = re.compile(r"/static/\w+\.(js|css|svg)")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -49,7 +50,7 @@ class Guard:
             return "robota answers only at 127.0.0.1 or localhost."
         if request.headers.get("origin", f"http://{host}") != f"http://{host}":
             return "robota answers only its own page."
-        if request.scope["type"] == "http" and request.scope["path"].startswith("/static/"):
+        if request.scope["type"] == "http" and _ASSET.fullmatch(request.scope["path"]):
             return None  # the same for everyone, and published with the package
         if not secrets.compare_digest(request.query_params.get("token", "").encode(), self._token.encode()):
             return "The token is missing or out of date. Open the whole address that `robota web` printed."

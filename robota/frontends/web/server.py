@@ -3,14 +3,16 @@
 import asyncio
 import json
 import os
+import re
 import secrets
 import socket
 import sys
 import tempfile
 import threading
 import webbrowser
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -22,6 +24,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from robota.engine.core import Engine
 from robota.errors import UsageError
+from robota.frontends.rpc.commands import Fields, Say
 from robota.frontends.rpc.protocol import MAX_LINE_BYTES, Protocol
 from robota.frontends.rpc.stopping import Stop
 from robota.frontends.web.display import Display
@@ -67,8 +70,32 @@ class _Hub:
         self._tabs: set[_Tab] = set()
         self._closing = False
         self.protocol = Protocol(engine, self._broadcast, approval_seconds=APPROVAL_SECONDS)
+        self._undelivered: list[Json] = []  # held until one tab takes it, since there may be none or several
+        handlers = self.protocol.handlers
+        handlers["take_undelivered"] = (Fields, lambda _: self._take_undelivered())
+        for name in ("prompt", "steer", "follow_up"):
+            handlers[name] = (Say, partial(self._unless_command, handlers[name][1]))
+
+    def _take_undelivered(self) -> Json:
+        taken, self._undelivered = self._undelivered, []
+        return {"undelivered": taken}
+
+    def _unless_command(self, say: Callable[[Say], object], fields: Say) -> object:
+        """A model that is sent `/plan` or `/undo` may answer as if it had worked."""
+        word = re.match(r"/([\w-]+)(?!\S)", fields.message)
+        skills = [skill.name for skill in self.protocol.engine.agent.context.skills]
+        if word and word[1] not in skills and not os.path.lexists(word[0]):
+            raise UsageError(
+                f"{word[0]} is not a skill, and the page has buttons in place of the terminal's commands. "
+                "To send it as text, put a space before it."
+            )
+        return say(fields)
 
     def _broadcast(self, frame: Json) -> None:
+        if frame["type"] == "agent_end":
+            self._undelivered += frame["undelivered"]
+        elif frame["type"] == "process_exit":
+            frame = frame | self._take_undelivered()
         for tab in self._tabs:
             tab.send(frame)
 

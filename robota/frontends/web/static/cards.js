@@ -20,13 +20,26 @@ function duration(milliseconds) {
 
 const output = (text) => h("pre.output", { tabIndex: 0 }, text);
 
+function alignNumbers(text) {
+  const width = text.match(/^\d+│/gm)?.at(-1).length;
+  return text.replace(/^\d+│/gm, (number) => `${number.padStart(width)} `);
+}
+
+const todosOf = (args) => (Array.isArray(args.todos) ? args.todos.filter(Boolean) : []);
+const todoLine = ({ status, content }) => `${{ completed: "✓", in_progress: "●" }[status] ?? "○"} ${content}`;
+
+function headline(name, args) {
+  if (name === "TodoWrite") return todosOf(args).find(({ status }) => status === "in_progress")?.content;
+  return `${name === "Bash" ? "$ " : ""}${subjectOf(args)}`;
+}
+
 export class Card {
   constructor({ name, arguments: args, html }) {
     Object.assign(this, { name, args, html });
     this.mark = h("span.mark", { role: "img" });
     this.note = h("span.note");
     this.body = h("div.body");
-    const subject = h("code", `${name === "Bash" ? "$ " : ""}${subjectOf(args)}`);
+    const subject = h("code", headline(name, args));
     const head = h("summary", this.mark, h("b", name), subject, this.note, icon("chevron"));
     this.element = h("details.card", head, this.body);
     this.show("waiting", "Waiting");
@@ -79,7 +92,8 @@ export class Card {
   result(text, diff, isError) {
     if (diff) return [diffView(diff)];
     if (this.html && !isError) return [markup(this.html)];
-    if (this.name === "TodoWrite" && !isError) return [output(this.args.todos.map?.((todo) => todo.content).join("\n") ?? text)];
+    if (this.name === "TodoWrite" && !isError) return [output(todosOf(this.args).map(todoLine).join("\n") || text)];
+    if (this.name === "Read") return [output(alignNumbers(text))];
     return [...(KNOWN.includes(this.name) ? [] : [output(JSON.stringify(this.args, null, 2))]), output(text)];
   }
 }

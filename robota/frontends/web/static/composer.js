@@ -1,7 +1,7 @@
 // The message box, with its images and the queue above it.
 
 import { call, on } from "./connection.js";
-import { $, h, iconButton, picture, toast } from "./dom.js";
+import { $, h, iconButton, keep, picture, toast } from "./dom.js";
 import { follow } from "./transcript.js";
 
 const MOST_IMAGE_CHARACTERS = 30 * 2 ** 20; // a command may be 32 MiB long
@@ -11,7 +11,7 @@ let running = false;
 
 function redraw() {
   const empty = !input.value.trim() && !images.length;
-  sessionStorage.draft = input.value;
+  keep("draft", input.value);
   input.placeholder = running ? "Steer the agent…" : "Message robota…";
   input.style.height = "auto";
   input.style.height = `${input.scrollHeight}px`;
@@ -24,6 +24,7 @@ function redraw() {
 
 function setImages(list) {
   images = list;
+  keep("images", JSON.stringify(images));
   const remove = (image) => iconButton("close", "Remove the image", () => setImages(images.filter((other) => other !== image)));
   $("#attachments").replaceChildren(...images.map((image) => h("span", picture(image), remove(image))));
   redraw();
@@ -55,7 +56,7 @@ function attach(files) {
     reader.onload = () => {
       const added = [...images, { type: "image", mimeType: file.type, data: reader.result.split(",")[1] }];
       if (added.reduce((sum, image) => sum + image.data.length, 0) <= MOST_IMAGE_CHARACTERS) setImages(added);
-      else toast("That is too much image data for one message. Scale it down first.", "warning");
+      else toast("That is too much image data for one message. Scale it down first.", "refusal");
     };
     if (file.type.startsWith("image/")) reader.readAsDataURL(file);
     else toast(`${file.name} is not an image. Name other files with @path.`);
@@ -68,15 +69,24 @@ async function takeBack() {
   input.focus();
 }
 
+/** What was queued when a run ended. The server holds it for the first tab that the user is in. */
+function reclaim() {
+  if (document.hasFocus()) call("take_undelivered").then(putAllBack, () => {});
+}
+
+const putAllBack = ({ undelivered }) => undelivered.toReversed().forEach(putBack);
+
 export function showQueue(queue) {
   const row = ({ steer, message }, index) =>
     h("li", h("b", steer ? "Steer" : "Follow-up"), h("span", message || "Image"),
-      index === queue.length - 1 && h("button.link", { onclick: takeBack }, "Take back"));
+      index === queue.length - 1 && [h("small", `${queue.length} queued`), h("button.link", { onclick: takeBack }, "Take back")]);
   $("#queue").replaceChildren(...queue.map(row));
+  $("#queue").scrollTop = $("#queue").scrollHeight;
 }
 
 export function setRunning(value) {
   running = value;
+  for (const id of ["new", "fork", "compact", "undo", "redo"]) $(`#${id}`).ariaDisabled = running;
   redraw();
 }
 
@@ -117,7 +127,9 @@ $("#follow-up").onclick = () => send("follow_up");
 $("#stop").onclick = stop;
 
 on("queue_update", ({ queue }) => showQueue(queue));
-on("agent_end", ({ undelivered }) => undelivered.toReversed().forEach(putBack));
+on("ready agent_end", reclaim);
+addEventListener("focus", reclaim);
+on("process_exit", putAllBack);
 
 input.value = sessionStorage.draft ?? "";
-redraw();
+setImages(JSON.parse(sessionStorage.images ?? "[]"));

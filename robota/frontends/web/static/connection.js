@@ -43,7 +43,7 @@ export function connect() {
       if (!type.startsWith("get_")) reject(new Refusal("The connection was lost before robota answered."));
     }
     waiting.clear();
-    emit({ type: "disconnected", ended });
+    emit({ type: "disconnected", ended, failures });
     if (!ended) setTimeout(connect, Math.min(250 * 2 ** failures++, 8_000));
   };
 }
@@ -51,5 +51,5 @@ export function connect() {
 addEventListener("unhandledrejection", (event) => {
   if (!(event.reason instanceof Refusal)) return;
   event.preventDefault();
-  toast(event.reason.message, "warning");
+  toast(event.reason.message, "refusal");
 });

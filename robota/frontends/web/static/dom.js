@@ -35,11 +35,28 @@ export function announce(text) {
   setTimeout(() => line.remove(), 10_000);
 }
 
-/** A warning stays until it is dismissed. */
+const unsaved = new Set();
+addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+
+/** Keeps unsent work across a reload. If it is too large for that, the browser asks before leaving. */
+export function keep(key, value) {
+  try {
+    sessionStorage[key] = value;
+    unsaved.delete(key);
+  } catch {
+    delete sessionStorage[key];
+    unsaved.add(key);
+  }
+}
+
+/** The kind is `info`, `refusal` or `warning`, which stays until it is dismissed. */
 export function toast(text, kind = "info") {
   const note = h(`div.toast.${kind}`, h("p", text), iconButton("close", "Dismiss", () => note.remove()));
-  $("#toasts").append(note);
-  if (kind === "info") setTimeout(() => note.remove(), 7_000);
+  const toasts = $("#toasts");
+  [...toasts.children].find((other) => other.textContent === text)?.remove();
+  toasts.append(note);
+  for (const shown of [false, true]) toasts.togglePopover(shown); // rises above any open dialog
+  if (kind !== "warning") setTimeout(() => note.remove(), 7_000);
 }
 
 /** A modal dialog that removes itself when closed. */

@@ -75,6 +75,7 @@ $("#new").onclick = () => {
 on("ready session_changed cwd_changed state_changed mode_changed agent_end", refresh);
 on("auto_compaction_start auto_compaction_end auto_retry_end", refresh);
 on("message_end", ({ message }) => message.role === "user" && refresh()); // it may have named the session
+on("ready", () => showError(state?.error));
 on("agent_start", () => {
   setRunning(true);
   showError(null);
@@ -86,9 +87,10 @@ on("auto_retry_start", (retry) => {
 });
 on("error", ({ message }) => showError(message));
 on("mode_changed", ({ unasked }) => toast(unasked));
-on("disconnected", ({ ended }) => {
+on("disconnected", ({ ended, failures }) => {
   showConnection(ended ? "ended" : "lost", ended ? "Ended" : "Reconnecting");
   if (ended) showError("robota has ended, and the session is saved. Run “robota web” to start it again.");
+  else if (failures === 4) showError("robota does not answer. If it was started again, open the new address that it printed.");
 });
 
 connect();

@@ -41,8 +41,8 @@ async function showChanges() {
   changes = "loading";
   try {
     const { files } = await call("get_changed_files", { diffs: false });
-    const row = ({ path, added, removed }) =>
-      h("li", h("button.quiet", { title: path, onclick: () => openDiff(path) }, h("code", h("bdi", path)), tally(added, removed)));
+    const row = ({ path, status, added, removed }) =>
+      h(`li.${status}`, h("button.quiet", { title: `${path} (${status})`, onclick: () => openDiff(path) }, h("code", h("bdi", path)), tally(added, removed)));
     $("#changes ul").replaceChildren(...files.map(row));
   } finally {
     const stale = changes === "stale";
@@ -75,7 +75,15 @@ wide.onchange = () => setOpen(wide.matches);
 setOpen(wide.matches);
 
 $("#toggle-panel").onclick = () => setOpen($("#panel").hidden);
-$("main").onpointerdown = () => wide.matches || setOpen(false);
+// On a narrow screen the panel covers the conversation, and any question in it.
+const giveWay = () => wide.matches || setOpen(false);
+$("main").onpointerdown = giveWay;
+$("#top").onkeydown = $("#panel").onkeydown = ({ key }) => {
+  if (key !== "Escape" || wide.matches || $("#panel").hidden) return;
+  giveWay();
+  $("#toggle-panel").focus();
+};
+on("extension_ui_request", ({ method }) => method === "notify" || giveWay());
 $("#undo").onclick = () => reverse("undo", "Undo");
 $("#redo").onclick = () => reverse("redo", "Redo");
 $("#compact").onclick = () => call("compact");

@@ -74,26 +74,37 @@ export async function pickDirectory(state, open) {
   const { sessions } = await call("list_sessions", { all: true });
   const recent = [...new Set(sessions.map(({ cwd }) => cwd))].filter((cwd) => cwd !== state.cwd).slice(0, 4);
   const list = h("div.options");
-  const field = h("input", { value: state.cwd, ariaLabel: "Path", spellcheck: false });
-  const take = (cwd) => {
+  const field = h("input", { value: state.cwd.replace(/\/?$/, "/"), ariaLabel: "Path", spellcheck: false });
+  const take = async (cwd) => {
+    await call("list_directories", { path: cwd || "." }); // a mistyped path stays here to be mended
     dialog.close();
-    open(cwd);
+    open(cwd || ".");
   };
-  const browse = async (target) => {
-    const { path, directories } = await call("list_directories", { path: target });
-    const into = (name, detail) => option({ label: `${name}/`, detail }, () => browse(`${path}/${name}`));
-    list.replaceChildren(
-      ...(path === state.cwd ? recent : []).map((cwd) => option({ label: cwd, detail: "recent" }, () => take(cwd))),
-      ...(path === "/" ? [] : [into("..", "up")]),
-      ...directories.map((name) => into(name)),
-    );
-    // A path that was typed while the list was on its way is kept.
-    if (target !== state.cwd) field.value = path;
+  const go = (path) => {
+    field.value = path.replace(/\/?$/, "/");
     field.focus();
+    browse();
   };
+  /** Lists what could complete the path in the field. */
+  const browse = async () => {
+    const typed = field.value;
+    const cut = typed.lastIndexOf("/") + 1;
+    const begun = typed.slice(cut);
+    const { path, directories = [] } = await call("list_directories", { path: typed.slice(0, cut) || "." }).catch(() => ({}));
+    if (field.value !== typed) return;
+    const found = directories.filter((name) => name.startsWith(begun) && (begun || !name.startsWith(".")));
+    const atTop = path && !begun;
+    list.replaceChildren(
+      ...(atTop && path === state.cwd ? recent : []).map((cwd) => option({ label: cwd, detail: "recent" }, () => take(cwd))),
+      ...(atTop && path !== "/" ? [option({ label: "../", detail: "up" }, () => go(path.replace(/[^/]*$/, "")))] : []),
+      ...found.map((name) => option({ label: `${name}/` }, () => go(path.replace(/\/?$/, "/") + name))),
+    );
+  };
+  field.oninput = browse;
   const footer = h("footer", h("p", "Opening starts a new session."), h("button.primary", { onclick: () => take(field.value) }, "Open"));
   const dialog = picker("Directory", field, list, () => take(field.value), footer);
-  await browse(state.cwd);
+  field.setSelectionRange(field.value.length, field.value.length);
+  await browse();
 }
 
 export function rename(state) {

@@ -3,7 +3,7 @@
 import { subjectOf } from "./cards.js";
 import { call, on } from "./connection.js";
 import { diffView } from "./diff.js";
-import { $, announce, h, markup, toast } from "./dom.js";
+import { $, announce, h, keep, markup, toast } from "./dom.js";
 
 const QUIET_MS = 600;
 const slot = $("#request");
@@ -51,15 +51,15 @@ function confirm({ call: { name, arguments: args }, decision, diff, rules }) {
     h("pre.subject", `${name === "Bash" ? "$ " : ""}${subject}`),
     rest.length > 0 && h("pre.arguments", rest.map(([key, value]) => `${key}: ${JSON.stringify(value)}`).join("\n")),
     diff && diffView(diff),
-    h("dl.causes",
-      h("dt", "Why"),
-      h("dd", causes.map((part) => h("p", part.subject !== subject && [h("code", part.subject), " "], part.cause))),
-      rules.length > 0 && [h("dt", "Rule"), h("dd", rules.map((rule) => h("code", rule)), "if you allow it for the session or always")],
-    ),
   ];
+  // Outside the body, so that a long diff or command cannot scroll it out of view.
+  const why = h("dl.causes",
+    h("dt", "Why"),
+    h("dd", causes.map((part) => h("p", part.subject !== subject && [h("code", part.subject), " "], part.cause))),
+    rules.length > 0 && [h("dt", "Rule"), h("dd", rules.map((rule) => h("code", rule)), "if you allow it for the session or always")]);
   const remember = [button("This session", () => ({ value: "session" })), button("Always", () => ({ value: "always" }))];
   const allow = button("Allow once", () => ({ value: true }), ".primary");
-  return { body, actions: [reason, button("Deny", deny), ...(rules.length ? remember : []), allow] };
+  return { body, why, actions: [reason, button("Deny", deny), ...(rules.length ? remember : []), allow] };
 }
 
 function select({ message, html, options }) {
@@ -67,12 +67,14 @@ function select({ message, html, options }) {
   return { body: [html ? markup(html) : h("pre.subject", message)], actions };
 }
 
-function write({ method, title, prefill = "" }) {
+function write({ id, method, title, prefill = "" }) {
   const value = () => ({ value: field.value });
   const field =
     method === "editor"
-      ? h("textarea", { value: prefill, rows: 12, ariaLabel: title })
+      ? h("textarea", { rows: 12, ariaLabel: title })
       : h("input", { ariaLabel: title, onkeydown: onEnter(value) });
+  field.value = sessionStorage[id] ?? prefill;
+  field.oninput = () => keep(id, field.value);
   const actions = [button("Cancel", () => ({ cancelled: true })), button(method === "editor" ? "Save" : "Send", value, ".primary")];
   return { body: [field], actions, field };
 }
@@ -86,9 +88,9 @@ export function showRequest(request = null) {
   if (hadFocus) input.focus();
   if (!request) return;
 
-  const { body, actions, field } = { confirm, select, input: write, editor: write }[request.method](request);
+  const { body, why, actions, field } = { confirm, select, input: write, editor: write }[request.method](request);
   const dialog = h(`section.request.${request.method}`, { role: "dialog", ariaLabel: request.title, tabIndex: -1 },
-    h("h2", request.title), h("div.body", body), h("footer", actions));
+    h("h2", request.title), h("div.body", body), why, h("footer", actions));
   dialog.onkeydown = (event) => {
     if (event.key === "Escape") answer({ cancelled: true });
     // Whoever starts typing now means the message box.

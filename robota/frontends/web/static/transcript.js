@@ -9,8 +9,10 @@ const [list, scroller, earlier] = [$("#messages"), $("#scroller"), $("#earlier")
 const cards = new Map();
 let reply = null;
 let start = 0;
+let mentions = []; // cards that come before their message, and belong under it
 
 const folded = (name, label, body) => h(`details.${name}`, h("summary", label, icon("chevron")), body);
+const stopped = () => h("p.divider", "Stopped");
 const summary = (html, label = "Context compacted") => folded("summary", label, markup(html));
 
 function newCard(block) {
@@ -20,7 +22,7 @@ function newCard(block) {
 
 function drawBlock(block) {
   if (block.type === "toolCall") return newCard(block);
-  if (block.type === "thinking") return folded("thinking", "Thinking", h("p", block.thinking));
+  if (block.type === "thinking") return folded("thinking", "Thinking", markup(block.html));
   return block.html && markup(block.html);
 }
 
@@ -33,6 +35,7 @@ function draw(message) {
     return h("article.user", { ariaLabel: "You" }, message.steer && h("small", "Steer"), picturesOf(content), text && h("p", text));
   }
   const parts = content.map(drawBlock).filter(Boolean);
+  if (message.stopReason === "aborted" && parts.length) parts.push(stopped());
   return parts.length ? h("article.assistant", { ariaLabel: "robota" }, parts) : null;
 }
 
@@ -48,6 +51,14 @@ class Reply {
 
   think(delta) {
     this.part("thinking", () => folded("thinking", "Thinking", h("p"))).lastChild.append(delta);
+  }
+
+  /** A call's arguments may be a whole file, and long in coming. */
+  prepare(name) {
+    const card = new Card({ name, arguments: {} });
+    card.show("running", "Preparing");
+    this.kind = "call";
+    this.element.append(card.element);
   }
 
   write(delta, html) {
@@ -77,7 +88,7 @@ function begin(content) {
 
 /** A file that a prompt mentions is read without the model having asked for it. */
 function cardFor({ toolCallId: id, toolName: name, args }) {
-  if (!cards.has(id)) list.append(newCard({ id, name, arguments: args }));
+  if (!cards.has(id)) mentions.push(list.appendChild(newCard({ id, name, arguments: args })));
   return cards.get(id);
 }
 
@@ -91,6 +102,7 @@ on("ready session_changed cwd_changed", async () => {
   const page = await call("get_messages", { limit: PAGE });
   cards.clear();
   reply = null;
+  mentions = [];
   list.replaceChildren(...drawPage(page));
   if (page.streamingMessage) begin(page.streamingMessage.content);
   for (const active of page.activeToolCalls) {
@@ -113,9 +125,10 @@ earlier.onclick = async () => {
 
 on("message_start", ({ message }) => message.role === "assistant" && begin([]));
 
-on("message_update", ({ assistantMessageEvent: { type, delta }, html }) => {
+on("message_update", ({ assistantMessageEvent: { type, delta, toolName }, html }) => {
   if (type === "text_delta") reply?.write(delta, html);
   if (type === "thinking_delta") reply?.think(delta);
+  if (type === "toolcall_start") reply?.prepare(toolName);
 });
 
 on("message_end", ({ message }) => {
@@ -125,9 +138,9 @@ on("message_end", ({ message }) => {
     if (reply?.element.querySelector(".thinking[open]")) element?.querySelector(".thinking")?.setAttribute("open", "");
     reply?.element.remove();
     reply = null;
-    for (const prose of element?.querySelectorAll(".prose") ?? []) announce(prose.textContent);
+    for (const prose of element?.querySelectorAll(":scope > .prose") ?? []) announce(prose.textContent);
   }
-  if (element) list.append(element);
+  if (element) list.append(element, ...mentions.splice(0));
 });
 
 on("tool_execution_start", (event) => cardFor(event).start());
@@ -142,7 +155,8 @@ on("auto_compaction_end", ({ html, tokensBefore, tokensAfter }) => {
 });
 
 on("agent_end", ({ status }) => {
-  if (status === "aborted") list.append(h("p.divider", "Stopped"));
+  mentions = [];
+  if (status === "aborted" && !list.querySelector(":scope > :last-child > .divider")) list.append(stopped());
   announce(status === "done" ? "robota is done." : "robota has stopped.");
 });
 
