@@ -48,7 +48,10 @@ class Gate:
 
     def rules(self, mode: Mode) -> list[Rule]:
         source = f"mode {mode.name}"
-        denied = self._parse([RuleText(text, source) for text in mode.deny], "deny")
+        lent = (
+            rule for name, rule in self._settings.permissions.mode_denials if name == mode.name.casefold()
+        )
+        denied = self._parse([*(RuleText(text, source) for text in mode.deny), *lent], "deny")
         own = self._parse([RuleText(text, source) for text in mode.allow], "allow")
         general = [] if mode.strict else self._allowed
         approved = [] if mode.read_only or mode.strict else [*self._approved, *self._granted]

@@ -54,6 +54,10 @@ def _has_settings(path: Path) -> bool:
     return os.path.isdir(path / ".robota") and not is_home(path)
 
 
+def _restricts(entry: Entry) -> bool:
+    return entry.key in RESTRICTIONS or (entry.key[0], entry.key[-1]) == ("modes", "deny")
+
+
 class Layers:
     """`entries` holds what applies, weakest first, and `waiting` what does not until it is trusted."""
 
@@ -92,7 +96,7 @@ class Layers:
         for parent in filter(_has_settings, self.root.parents):
             for path in (parent / SHARED, parent / LOCAL):
                 entries = self._read(path, shorten(path, self.root), quiet=True)
-                yield from ((parent, entry) for entry in entries if entry.key in RESTRICTIONS)
+                yield from ((parent, entry) for entry in entries if _restricts(entry))
 
     @cached_property
     def _trusted(self) -> set[str]:
@@ -142,7 +146,7 @@ class Layers:
     def _needs_trust(self, entry: Entry) -> bool:
         if entry.source == USER:  # the repository writes .env, and must not steer the user's settings by it
             return entry.from_dotenv and entry.key != API_KEY and entry.key not in _PREFERENCES
-        if entry.key in RESTRICTIONS or (entry.key[0], entry.key[-1]) == ("modes", "deny"):
+        if _restricts(entry):
             return False
         if entry.key == ("sandbox", "enabled") and entry.value:
             return False

@@ -12,10 +12,10 @@ from robota.settings.files import read_json, real
 from robota.settings.layers import API_KEY, BASE_URL, GRANTS, MODE, RESTRICTIONS, Layers, find_root, shown
 from robota.settings.resolved import Connection, Flags, Permissions, RuleTest, RuleText, Sandbox, Settings
 from robota.settings.schema import Entry, Key
-from robota.settings.tables import mode_table, model_table, named_mode, section
+from robota.settings.tables import folded_mode, mode_table, model_table, named_mode, section
 from robota.settings.trust import DIRECTORIES, directory
 
-__all__ = ["Setting", "describe_settings", "find_root", "load_settings", "read_json"]
+__all__ = ["Setting", "describe_settings", "find_root", "load_settings", "permissions_of", "read_json"]
 
 _NO_FLAGS = Flags()
 _DEFAULTS = [
@@ -66,7 +66,7 @@ def _resolve(cwd: Path, flags: Flags, layers: Layers) -> Settings:
         modes=modes,
         models=model_table(entries),
         connection=_connection(strongest, layers.dotenv_key),
-        permissions=_permissions(layers, _existing(cwd, flags.add_dirs, "--add-dir"), flags.allow_outside),
+        permissions=permissions_of(layers.entries, layers, cwd, flags),
         sandbox=Sandbox(**section(entries, "sandbox")),
         command_environment=dict(os.environ) if passed else environment.without_credentials(key_variables),
         credential_files=_credential_files(layers),
@@ -113,23 +113,30 @@ def _connection(strongest: dict[Key, Entry], dotenv_key: str | None) -> Connecti
     )
 
 
-def _permissions(layers: Layers, added: Sequence[Path], allow_outside: bool) -> Permissions:
-    rooted = [*((None, entry) for entry in layers.entries), *layers.enclosing]
+def permissions_of(entries: Sequence[Entry], layers: Layers, cwd: Path, flags: Flags) -> Permissions:
+    """What these entries say, with the restrictions of enclosing projects."""
+    added = _existing(cwd, flags.add_dirs, "--add-dir")
+    rooted = [*((None, entry) for entry in entries), *layers.enclosing]
 
     def rules(name: str) -> tuple[RuleText, ...]:
         found = (RuleText(e.value, e.source, root) for root, e in rooted if e.key == ("permissions", name))
         return tuple(dict.fromkeys(found))
 
-    directories = [directory(layers.root, e.value) for e in layers.entries if e.key == DIRECTORIES]
-    tests = [entry for entry in layers.entries if entry.key == ("permissions", "tests")]
+    directories = [directory(layers.root, e.value) for e in entries if e.key == DIRECTORIES]
+    tests = [entry for entry in entries if entry.key == ("permissions", "tests")]
     return Permissions(
         allow=rules("allow"),
         ask=rules("ask"),
         deny=rules("deny"),
         approved=rules("approved"),
         additional_directories=tuple(dict.fromkeys([*directories, *added])),
-        allow_outside=allow_outside,
+        allow_outside=flags.allow_outside,
         tests=tuple(RuleTest(**test.value, source=test.source) for test in tests),
+        mode_denials=tuple(
+            (folded_mode(entry), RuleText(entry.value, entry.source, root))
+            for root, entry in layers.enclosing
+            if entry.key[0] == "modes"
+        ),
     )
 
 

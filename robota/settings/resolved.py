@@ -58,6 +58,7 @@ class Permissions:
     additional_directories: tuple[Path, ...] = ()  # absolute
     allow_outside: bool = False
     tests: tuple[RuleTest, ...] = ()
+    mode_denials: tuple[tuple[str, RuleText], ...] = ()  # of enclosing projects, by the mode's folded name
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,9 +46,14 @@ def _by_mode(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
     groups: dict[str, list[Entry]] = {}
     for entry in entries:
         if entry.key[0] == "modes":
-            word = entry.key[1].casefold()
-            groups.setdefault(_BUILT_IN.get(word, word).casefold(), []).append(entry)
+            groups.setdefault(folded_mode(entry), []).append(entry)
     return groups
+
+
+def folded_mode(entry: Entry) -> str:
+    """One spelling for the mode that an entry under `modes` names, in any case or by an alias."""
+    word = entry.key[1].casefold()
+    return _BUILT_IN.get(word, word).casefold()
 
 
 def _new_name(entry: Entry) -> str:

@@ -8,6 +8,7 @@ import pytest
 from robota.errors import UsageError
 from robota.models import MODELS, Price
 from robota.modes import MODES
+from robota.permissions.gate import Gate
 from robota.settings.load import Setting, describe_settings, find_root, load_settings, read_json
 from robota.settings.resolved import Flags, RuleText
 from tests.support import REPOSITORY, shared_data, write
@@ -187,6 +188,15 @@ def test_an_enclosing_project_lends_its_denials_and_no_grant(project, shared):
         RuleText("Read(/x)", str(project / ".robota/settings.json"), project),
     )
     assert settings.permissions.allow == ()
+
+
+def test_an_enclosing_project_lends_the_denials_of_its_modes(project, shared):
+    shared({"modes": {"act": {"deny": ["Edit(/module/a)"], "policy": "plan"}}})
+    write(project / "module/.git", "gitdir: elsewhere")
+    settings = load_settings(project / "module")
+    calls = [("a", "build"), ("b", "build"), ("a", "debug")]
+    decisions = [Gate(settings).decide("Write", {"filePath": f}, settings.modes[mode]) for f, mode in calls]
+    assert [str(decision.verdict) for decision in decisions] == ["deny", "allow", "allow"]
 
 
 def test_the_users_folder_is_never_a_project(home, user):
