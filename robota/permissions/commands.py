@@ -132,9 +132,11 @@ class LineJudge:
             return Finding(rules.by_mode(subject, rules.policy("Bash"), reason))
         if permit:
             return Finding(rules.by_rule(subject, "Bash", permit[0]))
-        if rules.readonly and not self.blanket and self.coverage.only_reads(command):
-            return Finding(rules.by_rule(subject, "Bash", rules.readonly))
         reason = command.alters or self.coverage.views(command)[-1].reason
+        if rules.readonly and not self.blanket:
+            if (beyond := self.coverage.beyond_reading(command)) is None:
+                return Finding(rules.by_rule(subject, "Bash", rules.readonly))
+            reason = f"{rules.readonly.text} does not cover {beyond}" if beyond else reason
         if command.moves_to and not all(map(self.coverage.within_reach, command.moves_to)):
             reason = "it may leave the workspace"
         return Finding(self._uncovered(subject, reason), command)

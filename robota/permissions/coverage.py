@@ -8,7 +8,7 @@ from robota.permissions.files import Files
 from robota.permissions.operands import expanded
 from robota.permissions.parser import ASSIGNMENT
 from robota.permissions.patterns import Permit, join
-from robota.permissions.readonly import Reads, reads
+from robota.permissions.readonly import Reads, is_reader, reads
 from robota.permissions.rules import Rule
 from robota.permissions.ruleset import RuleSet
 from robota.permissions.shell import ANYWHERE, DECLARATIONS, Command, Line
@@ -24,7 +24,7 @@ HARMLESS_VARIABLES = frozenset(
 )
 _HARMLESS_VALUE = re.compile(r"[\w.,:=+-]*|[A-Z]\w+/[A-Z]\w+")  # no path, but a time zone
 _MAX_GIT_OPTIONS = 8
-_HARMLESS_GIT = {"--no-pager", "-P", "--no-optional-locks"}
+_HARMLESS_GIT = {"--no-pager", "-P", "--no-optional-locks", "--version"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,20 +133,30 @@ class Coverage:
 
     def only_reads(self, command: Command, anywhere: bool = False) -> bool:
         """Whether the table covers it. With `anywhere`, it does not matter which files it reads."""
+        return self.beyond_reading(command, anywhere) is None
+
+    def beyond_reading(self, command: Command, anywhere: bool = False) -> str | None:
+        """What in it the table does not cover: None if nothing, and "" if it is no reader to begin with."""
         view = self.views(command)[-1]
-        if command.hides or command.alters or view.fixed or not view.words or ANYWHERE in command.places:
-            return False
+        if command.hides or command.alters or view.fixed or not view.words:
+            return ""
+        if not is_reader([word.text for word in view.words[:2]]):
+            return ""
+        if ANYWHERE in command.places:
+            return "a directory that is known only when the line runs"
         if any(word.computed for word in command.words):
-            return False
+            return "a computed argument"
         if not anywhere and command.program in ("echo", "printf") and any(w.globs for w in command.words):
-            return False  # it lists files, and the table does not say where
+            return "a glob here"  # it lists files, and the table does not say where
         for start in command.places:
             words, place = expanded(command.words, start, self.line)
-            if (found := reads(words)) is None or (words[0] == "git" and self._in_bare_repository(place)):
-                return False
-            if not anywhere and not self._may_see(command, found, place):
-                return False
-        return True
+            if (found := reads(words)) is None:
+                return "these arguments"
+            if words[0] == "git" and self._in_bare_repository(place):
+                return "a bare repository"
+            if not anywhere and (unseen := self._out_of_sight(command, found, place)):
+                return unseen
+        return None
 
     def _in_bare_repository(self, place: str) -> bool:
         """Plain files can make up one, and its configuration can name programs for git to run."""
@@ -157,14 +167,14 @@ class Coverage:
             place = os.path.dirname(place)
         return False
 
-    def _may_see(self, command: Command, found: Reads, place: str) -> bool:
+    def _out_of_sight(self, command: Command, found: Reads, place: str) -> str:
         files, rules = self.files, self.rules
         paths = [os.path.join(place, name) for name in found.paths if name != "/dev/null"]
         for path in (place, *paths):
             if not (
                 files.allow_outside or files.inside(path, reading=True) or files.permit(rules, "Read", path)
             ):
-                return False
+                return f"{os.path.realpath(path)}, which is outside the workspace"
         if found.tracked and rules.read_restrictions:
             # Only what follows `--`, or is a file of a revision, is sure to narrow what git shows.
             texts = [word.text for word in command.words]
@@ -172,7 +182,9 @@ class Coverage:
             if found.paths and all(re.fullmatch(r"[^:]+:[^:]+", name) for name in found.paths):
                 tops = [os.path.join(files.root, name.partition(":")[2]) for name in found.paths]
                 if not any(os.path.isdir(path) or files.restriction(rules, "Read", path) for path in tops):
-                    return True
-            return not files.tracks_restricted(rules, place, narrowed)
+                    return ""
+            exposes = files.tracks_restricted(rules, place, narrowed)
+            return "output that could hold a restricted file (name paths after `--`)" if exposes else ""
         directories = filter(os.path.isdir, paths) if found.recursive else ()
-        return not any(files.exposes(rules, path, found.follows_links) for path in directories)
+        exposes = any(files.exposes(rules, path, found.follows_links) for path in directories)
+        return "a search that could reach a restricted or outside file (narrow its path)" if exposes else ""

@@ -78,15 +78,29 @@ def named(command: Command, line: Line, changes_only: bool = False) -> Iterator[
         words, place = expanded(command.guess, start, line)
         program = words[0].rpartition("/")[2].lower()
         known = None if prints else reads([program, *words[1:]])
-        given = known.paths if known else words[1:] if "/" not in words[0] else words
+        arguments = _less_exclusions(words[1:]) if program in ("tar", "rsync") else words[1:]
+        given = known.paths if known else arguments
         names = [] if changes_only else [each for word in given for each in _spellings(word)]
         for name in dict.fromkeys([*names, "."] if place != start and not changes_only else names):
             path = os.path.join(place, name)
-            if not re.search(r"\s|://", name) or os.path.lexists(path):  # otherwise a sentence or a URL
+            if known or os.path.lexists(path) or _looks_like_a_path(name, place):
                 yield "Read", path
-        for action, name in () if known else _changed(program, words[1:], place):
+        for action, name in () if known else _changed(program, arguments, place):
             if not _STREAMS.fullmatch(name):
                 yield action, os.path.join(place, name)
+
+
+def _less_exclusions(arguments: list[str]) -> list[str]:
+    pairs = itertools.pairwise(["", *arguments])
+    return [word for before, word in pairs if before != "--exclude" and not word.startswith("--exclude=")]
+
+
+def _looks_like_a_path(name: str, place: str) -> bool:
+    """Where no such file exists, `Read(*token*)` must not stop a package, a branch or a sentence."""
+    if re.search(r"\s|://", name):
+        return False
+    parent = os.path.dirname(name)
+    return "." in name or (bool(parent) and os.path.isdir(os.path.join(place, parent)))
 
 
 def _spellings(word: str) -> list[str]:

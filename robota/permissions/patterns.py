@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from robota.permissions.shell import Command
@@ -24,6 +24,7 @@ _SYNONYMS = {
     "sed": ["-i --in-place"],
     "curl": ["-X --request", "-d --data", "-k --insecure", "-o --output", "-T --upload-file"],
     "npm": ["-g --global", "-f --force"],
+    "docker": ["-v --volumes", "-a --all", "-f --force"],
     "git push": ["-f --force", "-d --delete"],
     "git clean": ["-f --force"],
     "git checkout": ["-f --force"],
@@ -33,6 +34,8 @@ _SYNONYMS = {
     "git branch": ["-d --delete", "-f --force"],
     "git tag": ["-d --delete", "-f --force"],
 }
+# A flag that takes free text, whose letters must not pass for more flags: `-m"fine"` has no `-n`.
+_TAKES_TEXT = {"git commit": re.compile(r"-[anqsv]*m"), "sed": re.compile(r"-[nEr]*e")}
 _ONE_DASH_WORDS = {"find", "go", "java", "terraform", "openssl", "ffmpeg", "gcc", "xcodebuild"}
 
 
@@ -118,13 +121,13 @@ class Reading:
     texts: tuple[str, ...]  # its spellings as one string
     flags: frozenset[str]
     operands: tuple[str, ...]
-    skippable: int  # how many leading operands may be the values of options
+    values: tuple[int, ...]  # which of the first operands may be the values of options
     computed_at: int | None  # the first operand that is computed
 
 
 def readings(command: Command) -> list[Reading]:
     if not command.words:
-        return [Reading("", (command.subject,), frozenset(), (), 0, None)]
+        return [Reading("", (command.subject,), frozenset(), (), (), None)]
     redirects = "".join(f" {r.operator} {r.target.text}" for r in command.redirects if r.operator != "<<")
     variants = [command.words] if command.guess in (command.words, ()) else [command.words, command.guess]
     return [_reading(words, command.subject, redirects) for words in variants]
@@ -140,39 +143,44 @@ def _reading(words: Sequence[Word], subject: str, redirects: str) -> Reading:
     if program == "git":
         options = [word.text for word in words[1 : len(words) - len(arguments)]]
         flags |= {f"git{flag}" for flag in _flags("", options)[0]}  # `git -c` is not `git switch -c`
-    skippable = 0
-    for at in positions if program != "git" else ():
-        if not at or not texts[at - 1].startswith("-") or "=" in texts[at - 1]:
-            break
-        skippable += 1
+    before = [texts[at - 1] if at and program != "git" else "" for at in positions[:12]]
+    values = tuple(i for i, text in enumerate(before) if text.startswith("-") and "=" not in text)
     computed = next(
         (i for i, at in enumerate(positions) if arguments[at].computed or arguments[at].globs), None
     )
     operands = tuple(texts[at] for at in positions)
-    return Reading(program, tuple(set(spellings)), frozenset(flags), operands, min(skippable, 8), computed)
+    return Reading(program, tuple(set(spellings)), frozenset(flags), operands, values, computed)
 
 
 def _is_flag(text: str) -> bool:
     return text.startswith("-") and len(text) > 1 and " " not in text.partition("=")[0]
 
 
-def _synonyms(program: str, operands: Sequence[str]) -> list[list[str]]:
-    groups = _SYNONYMS.get(f"{program} {operands[0]}" if program == "git" and operands else program, [])
-    return [group.split() for group in groups]
+def _text_set_apart(flag: re.Pattern[str], texts: Sequence[str]) -> Iterator[str]:
+    """`-amtext` becomes `-am=text`, and the text after `-am` loses any dash that it starts with."""
+    is_text = False
+    for text in texts:
+        found = None if is_text else flag.match(text)
+        attached = text[found.end() :] if found else ""
+        yield f"{found[0]}={attached}" if found and attached else text.lstrip("-") if is_text else text
+        is_text = bool(found) and not attached
 
 
 def _flags(program: str, texts: Sequence[str]) -> tuple[set[str], list[int]]:
     """Every flag in all its spellings, alone and as `flag=value`, and where the operands stand."""
+    command = " ".join([program, *texts[:1]]) if program == "git" else program
+    if command in _TAKES_TEXT:
+        texts = list(_text_set_apart(_TAKES_TEXT[command], texts))
     end = texts.index("--") if "--" in texts else len(texts)
     positions = [at for at, text in enumerate(texts) if at > end or (at < end and not _is_flag(text))]
     operands = [texts[at] for at in positions]
-    groups, flags = _synonyms(program, operands), set()
+    groups, flags = [group.split() for group in _SYNONYMS.get(command, ())], set()
     for at, text in enumerate(texts[:end]):
         if not _is_flag(text):
             continue
         name, equals, value = text.partition("=")
         pairs = [(name, value if equals else "".join(texts[at + 1 : at + 2]))]
-        if not text.startswith("--") and program not in _ONE_DASH_WORDS:
+        if not (text.startswith("--") or text[1:].isdigit() or program in _ONE_DASH_WORDS):
             pairs += [(f"-{letter}", name[i:] or pairs[0][1]) for i, letter in enumerate(name[1:20], 2)]
         for flag, value in pairs:
             abbreviates = flag.startswith("--") and len(flag) > 2
@@ -192,6 +200,11 @@ def _implied(program: str, operands: Sequence[str], flags: set[str]) -> set[str]
     return implied
 
 
+def _tidy(operand: str) -> str:
+    """`./dist/` is `dist`."""
+    return (operand.rstrip("/") or operand).removeprefix("./")
+
+
 class _Form:
     """Flags that must all be there, in any order, and a pattern for the operands."""
 
@@ -206,23 +219,32 @@ class _Form:
             elif paired and flags and _is_flag(before) and "=" not in before and word != "*":
                 flags[-1] += f"={word}"
             elif word != "--" and (word != "*" or operands[-1:] != ["*"]):
-                operands.append(word)
+                operands.append(word if "*" in word else _tidy(word))
         if words and words[-1].endswith("*") and not "".join(operands[-1:]).endswith("*"):
             operands.append("*")
         self.flags = [Wildcard(flag) for flag in flags]
         self.operands = Wildcard(" ".join(["", *operands]))
         self.subcommands = [*itertools.takewhile(re.compile(r"[a-z][\w:-]*").fullmatch, operands)]
         self.takes_any_flags = bool(flags) or not self.operands.exact
+        self.needs_dashes = not flags and list(words[-2:]) == ["--", "*"]  # as in `git checkout -- *`
 
     def matches(self, reading: Reading) -> bool:
         if not self._has_flags(reading):
             return False
-        choices = [
-            reading.operands[skip:] for skip in range(reading.skippable + 1 if self.subcommands else 1)
-        ]
+        choices = [reading.operands, *self._less_option_values(reading)]
         if reading.program == "rm":  # each operand is removed, whatever stands beside it
             choices += [(operand,) for operand in reading.operands]
+        choices += [tuple(map(_tidy, operands)) for operands in choices]
         return any(self.operands.matches(" ".join(["", *operands])) for operands in choices)
+
+    def _less_option_values(self, reading: Reading) -> list[tuple[str, ...]]:
+        """Options may stand before any subcommand, as in `docker compose -f FILE down`."""
+        operands, starts = reading.operands, {0}
+        for name in self.subcommands:
+            for at in reading.values:
+                starts |= {at + 1} if at in starts else set()
+            starts = {at + 1 for at in starts if operands[at : at + 1] == (name,)}
+        return [(*self.subcommands, *operands[at:]) for at in starts]
 
     def may_match(self, reading: Reading) -> bool:
         at = reading.computed_at
@@ -232,6 +254,8 @@ class _Form:
 
     def _has_flags(self, reading: Reading) -> bool:
         if reading.flags and not self.takes_any_flags:
+            return False
+        if self.needs_dashes and not any(" -- " in text for text in reading.texts):
             return False
         return all(
             flag.pieces[0] in reading.flags if flag.exact else any(map(flag.matches, reading.flags))

@@ -36,13 +36,14 @@ _MULTI_TOOLS = _names(
     " gem composer dotnet mvn gradle gradlew make just task rake mise devbox direnv nix docker podman"
     " docker-compose kubectl helm terraform aws gcloud az systemctl apt apt-get brew"
 )
-_RISKY_SUBCOMMANDS = _names(
-    "exec x dlx eval shell tool api alias extension rm rmi remove delete destroy prune purge uninstall kill"
-    " publish unpublish apply push reset clean checkout restore rebase config filter-branch update-ref"
-    " bisect submodule difftool drop clear merge"
+_DESTROYING = _names("rm rmi remove delete destroy prune purge uninstall kill drop down reset")
+_RISKY_SUBCOMMANDS = _DESTROYING | _names(
+    "exec x dlx eval shell tool api alias extension publish unpublish apply push clean checkout switch"
+    " restore rebase config filter-branch update-ref read-tree gc bisect submodule difftool clear merge"
 )
 _NAMED_SCRIPTS = _names("npm pnpm yarn bun mise")  # their `run` takes the name of a project's script
 _GROUPS = _names("gh aws gcloud az")  # their first word only names a group of subcommands
+_NOUNS = _names("compose container image volume network system builder state workspace")  # likewise
 _GIT_GROUPS = _names("branch tag stash remote worktree reflog")
 _SUBCOMMAND = re.compile(r"[a-z][a-z\d]*([:_-][a-z\d]+)*")
 _MAX_RULES = 5
@@ -60,14 +61,14 @@ def is_too_broad(words: Sequence[str]) -> bool:
     if program in _INTERPRETERS or program in _DESTRUCTIVE or is_wrapper(program):
         return True
     if program not in _MULTI_TOOLS:
-        return False
+        return not _DESTROYING.isdisjoint(rest[:1])
     verbs = list(itertools.takewhile(lambda word: not word.startswith("-"), rest))
     if not verbs or not _RISKY_SUBCOMMANDS.isdisjoint(verbs[:2]):
         return True
     if verbs[0] == "run":
         named = len(verbs) > 1 and (program in _NAMED_SCRIPTS or not is_too_broad(rest[1:]))
         return not named or program in ("docker", "podman", "go")
-    grouped = program in _GROUPS or verbs[0] == "compose" or (program == "git" and verbs[0] in _GIT_GROUPS)
+    grouped = program in _GROUPS or verbs[0] in _NOUNS or (program == "git" and verbs[0] in _GIT_GROUPS)
     return grouped and (len(verbs) < 2 or verbs[1] == "run")
 
 

@@ -54,6 +54,13 @@ class _Arguments:
         return [value for name in _names(names) for value in self.flags.get(name, ())]
 
 
+def is_reader(words: Sequence[str]) -> bool:
+    """Whether some use of this program, or of this subcommand of git, only reads."""
+    if words[0] == "git":
+        return any(name.split()[:1] == words[1:2] for name in GIT)
+    return words[0] in PROGRAMS or words[0] in ("echo", "printf", "command", "find")
+
+
 def reads(words: Sequence[str]) -> Reads | None:
     """What the command reads; None unless that is all it does. Git's global options are already removed."""
     program, *arguments = words

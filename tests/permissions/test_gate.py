@@ -151,8 +151,13 @@ def test_a_wildcard_after_an_interpreter_a_runner_or_a_destructive_program_is_to
         "git reset",
         "A=1 npx",
         "gh pr",
+        "docker volume",
+        "docker compose down",
+        "terraform state",
+        "git switch",
+        "heroku destroy",
     ]
-    narrow = ["pytest", "uv run pytest", "git add", "npm run lint", "cargo test", "ls"]
+    narrow = ["pytest", "uv run pytest", "git add", "npm run lint", "cargo test", "ls", "docker volume ls"]
     assert [words for words in broad + narrow if is_too_broad(words.split())] == broad
 
 

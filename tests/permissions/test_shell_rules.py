@@ -119,6 +119,16 @@ def test_a_denial_leaves_everyday_lines_alone(root):
         ("make * | bash", "make x|tee y|sudo /bin/bash -s", "make x; bash y"),
         ("git -c *", "git -P -c a=b log", "git switch -c topic"),
         ("rm -rf ~", "rm -fr $HOME", "rm -rf ~/x"),
+        ("git checkout -- *", "git checkout HEAD -- a", "git checkout main"),
+        ("git checkout -- .", "git checkout ./", "git checkout .gitignore"),
+        ("rm -rf ~", "rm -rf ~/", "rm -rf ./"),
+        ("rm -rf dist/", "rm -rf ./dist", "rm -rf dist/x"),
+        ("docker compose down -v *", "docker compose -f x.yml down --volumes", "docker compose run down -v"),
+        ("gh pr merge *", "gh pr -R a/b merge 1", "gh pr list -S merge"),
+        ("git commit -n *", 'git commit -nm"fix it"', 'git commit -m"fine"'),
+        ("git commit -n *", "git commit -m x -n", "git commit -am -n"),
+        ("sed -i *", "sed -e s/a/b/ -i x", "sed -e's/i/j/' x"),
+        ("kill -9 *", "kill 1 -9", "kill -19 1"),
         ("sudo *", "env sudo ls", "echo sudo"),
     ],
 )
@@ -161,6 +171,32 @@ def test_path_denials_reach_the_shell(root):
     assert verdict(gate, "echo x > $(cat name)", YOLO) == "ask"
 
 
+def test_a_read_denial_stops_files_and_not_words_that_only_resemble_them(root):
+    gate = make_gate(root, deny=["Read(*token*)", "Read(.env*)", "Read(.venv/**)", "Read(~/.ssh/**)"])
+    write(root / "token", "x")
+    words = """
+        git checkout -b fix/token-refresh
+        npm install jsonwebtoken
+        go test -run TestToken ./...
+        sed -i s/token/x/ notes.txt
+        .venv/bin/pytest
+        tar czf x.tgz --exclude=.env --exclude token src
+    """
+    files = """
+        base64 token
+        cat absent-token
+        base64 src/absent-token
+        base64 .env.absent
+        base64 ~/.ssh/absent
+        touch absent-token
+        tar czf x.tgz --exclude x .env
+        tar czf x.tgz --exclude-from=.env src
+    """
+    assert wrong(gate, YOLO, "allow", words) == {}
+    assert wrong(gate, YOLO, "deny", files) == {}
+    assert verdict(make_gate(root, allow=["Bash(rsync *)"]), "rsync -a --exclude .git src/ docs/") == "allow"
+
+
 def test_a_wildcard_covers_the_command_and_nothing_smuggled_with_it(root):
     programs = [
         "make",
@@ -184,6 +220,7 @@ def test_a_wildcard_covers_the_command_and_nothing_smuggled_with_it(root):
         make < notes.txt >&2
         find . -exec make {} \;
         sudo apt update
+        git --version
         A=1 tool x
         ./run.sh x
         ~/bin/tool x > /dev/stderr
@@ -251,6 +288,7 @@ def test_readonly_takes_reading_forms_and_fails_closed(root):
         git stash list
         test -f notes.txt && echo yes
         jq -r .a.env notes.txt
+        sleep 1; nproc
     """
     write(root / "docs/--output=x", "")
     write(root / "bare/HEAD", "ref: refs/heads/main")
@@ -286,6 +324,22 @@ def test_readonly_takes_reading_forms_and_fails_closed(root):
     """
     assert wrong(gate, "review", "allow", reading) == {}
     assert wrong(gate, "review", "deny", other) == {}
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("sort -o x notes.txt", "Bash(@readonly) does not cover these arguments"),
+        ("git branch topic", "Bash(@readonly) does not cover these arguments"),
+        ("cat $name", "Bash(@readonly) does not cover a computed argument"),
+        ("ls link-outside", "beside, which is outside the workspace"),
+        ("grep -r x .", "could reach a restricted or outside file"),
+        ("git push", "no rule covers it"),
+        ("make $target", "no rule covers it"),
+    ],
+)
+def test_readonly_says_why_it_leaves_a_reader_uncovered(root, command, cause):
+    assert cause in decide(make_gate(root, deny=["Read(.env)"]), command, "review").explain()
 
 
 def test_readonly_git_shows_no_contents_once_a_denied_file_is_tracked(root):
