@@ -40,9 +40,9 @@ def disturb(rng, line):
 
 
 def test_every_program_that_bash_starts_was_judged(project, tmp_path):
-    programs, log = tmp_path / "bin", tmp_path / "started"
+    programs = tmp_path / "bin"
     for name in STAND_INS:
-        write(programs / name, f"#!/bin/sh\necho {name} >> '{log}'\n").chmod(0o755)
+        write(programs / name, f'#!/bin/sh\necho {name} >> "$STARTED"\n').chmod(0o755)
     for name in ("bash", "cat", "env", "nice"):
         (programs / name).symlink_to(shutil.which(name))
     others = ["Bash(eval *)", "Bash(bash *)", "Bash(env *)", "Bash(command *)", "Bash([[ *)"]
@@ -52,14 +52,14 @@ def test_every_program_that_bash_starts_was_judged(project, tmp_path):
         for name in STAND_INS
     }
     rng, verdicts = random.Random(int(os.environ.get("GATE_SEED", 1))), []
-    for _ in range(int(os.environ.get("GATE_LINES", 500))):
+    for number in range(int(os.environ.get("GATE_LINES", 500))):
         line = disturb(rng, generate(rng)).replace(">/", "> /")
         if line.count(">") != line.count("> /dev/null") + line.count("2>&1"):
             continue  # the noise has changed where a redirection leads
-        log.write_text("")
+        log = write(tmp_path / f"started-{number}", "")  # its own, as a job may outlive the line before
         subprocess.run(
             [programs / "bash", "-c", line],
-            env={"PATH": str(programs)},
+            env={"PATH": str(programs), "STARTED": str(log)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=20,
