@@ -16,8 +16,8 @@ from rich.text import Text
 from robota.assemble import assemble
 from robota.engine.core import Engine
 from robota.frontends.repl.app import Repl
-from robota.frontends.repl.printer import QUIET
-from robota.frontends.repl.terminal import STDIN, Terminal, can_draw
+from robota.frontends.repl.printer import QUIET, STDIN, can_draw
+from robota.frontends.repl.terminal import Terminal
 from robota.messages import Json, Reply, ToolResult
 from robota.provider.base import OnDelta, Request
 from robota.settings.load import load_settings

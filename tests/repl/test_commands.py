@@ -57,6 +57,9 @@ def test_commands_show_and_switch_and_a_mistyped_one_is_not_sent(launch, api, pr
     assert "Wave twice." in api.last_user_text
     tty.command("/init", "Drafted.")
     assert "AGENTS.md" in api.last_user_text
+    api.script(says("Once."))
+    tty.command("/cowork sort the letters", "Once.")
+    assert tty.text.count("sort the letters") == 1
     tty.press("/quit\r")
     assert tty.exit_code() == 0
 
@@ -90,7 +93,7 @@ def test_undo_redo_and_rewind_preview_then_ask(launch, api, project):
 
     tty.command("/rewind 9", "from 1 to 2")
     tty.send("/rewind")
-    tty.answer("which? [N]", "1")
+    tty.answer("which? [1-2]", "1")
     tty.answer("Rewind? [y/N]", "y")
     tty.at("› write one")
     assert not first.exists() and not second.exists()

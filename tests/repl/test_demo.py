@@ -12,6 +12,7 @@ def test_the_demo_runs_by_itself_without_the_sdk_or_anything_of_the_users(robota
     steps = ["scripted", r"✗ Bash python3 -m unittest  exit 1", r"✗ Bash rm .* denied", r"Allow\? \[y/N\] y"]
     steps += [r"✓ Edit stats.py", r"✓ Bash python3 -m unittest", "OK", "passes"]
     assert re.search(".*".join(steps), done.stdout, re.DOTALL), done.stdout
+    assert "earlier lines\n" in done.stdout  # and no key, which a pipe could not press
     assert re.search(r"\| +robota.assemble$", done.stderr, re.MULTILINE)
     assert not re.search(r"\| +anthropic\b", done.stderr)
     assert sorted(project.parent.rglob("*")) == before

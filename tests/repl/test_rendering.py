@@ -31,7 +31,8 @@ Some **bold** text about List<T>, __init__.py, [/tmp] and a [link](https://examp
 ```
 if'''
 ````
-The end"""
+The **end
+is** here"""
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +62,7 @@ def test_markdown_loses_no_words_and_code_is_flush_left_and_unwrapped():
         "  1. nested 日本語",
         "",
         "  Name                                 Size",
-        "  a | b, and words enough to need a    12",
+        "  a | b, and words enough to need a      12",
         "  second row",
         "",
         "1. Run:",
@@ -74,6 +75,7 @@ def test_markdown_loses_no_words_and_code_is_flush_left_and_unwrapped():
         "if'''",
         "",
         "The end",
+        "is here",
         "",
     ]
 
@@ -86,6 +88,35 @@ def test_any_chunking_gives_the_same_output():
     for _ in range(20):
         cuts = [0, *sorted(generator.sample(range(len(REPLY)), 12)), None]
         assert render([REPLY[a:b] for a, b in itertools.pairwise(cuts)], styles=True) == whole
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("- a *long\n  phrase* here\n- b", "• a long\n  phrase here\n• b"),
+        ("> **two\n> lines**", "│ two\n│ lines"),
+        ("pass **kwargs\n- item**\n\n*open\n| a |", "pass **kwargs\n• item**\n\n*open\n| a |"),
+        ("Title\n===\n## C# ##", f"Title\n{'─' * 40}\n\nC#"),
+        ("Run:\n\n    ls *a* " + "x" * 50 + "\n      y", "Run:\n\nls *a* " + "x" * 50 + "\n  y"),
+        ("1. a\n\n    more **of** it", "1. a\n\n    more of it"),
+        ("1. ```sh\n   ls *a*\n   ```\n**after**", "1. \nls *a*\n\nafter"),
+        ("```\nnever *closed*", "never *closed*"),
+        ("|a|b|\n|-|-|\n|1<br>2|3|4|", "  a  b\n  1  3  4\n  2"),
+    ],
+)
+def test_odd_markdown_keeps_its_meaning(source, shown):
+    assert render(source, styles=False) == shown + "\n"
+
+
+def test_a_table_too_wide_for_the_window_becomes_records():
+    head, row = ("|".join(f"{word}{number}" for number in range(14)) for word in ("Head", "value"))
+    shown = render([f"|{head}|\n|--|--|\n|{row}|"], styles=False)
+    assert shown == "".join(f"  Head{number}: value{number}\n" for number in range(14))
+
+
+def test_a_call_line_spells_out_what_would_reorder_it(tmp_path):
+    call = ToolCall("1", "Bash", {"command": "echo \u202e\x1b[2J"})
+    assert calls.title(call, tmp_path).plain == "Bash echo \\u202e\\x1b[2J"
 
 
 def test_a_diff_numbers_its_lines_even_where_they_look_like_headers():

@@ -1,10 +1,11 @@
 """Typing, approving and stopping while the agent works."""
 
 import json
+import re
 import threading
 
-from tests.fake_api import call, calls, drops, held, reply, says, stalls, text, thinking
-from tests.repl.driver import ESC, SHIFT_TAB, UP, ctrl, is_alive
+from tests.fake_api import call, calls, drops, fails, held, reply, says, stalls, text, thinking
+from tests.repl.driver import ALT_ENTER, ESC, SHIFT_TAB, UP, ctrl, is_alive
 from tests.support import wait_until, write
 
 ALLOW = "Allow? [y/N]"
@@ -112,7 +113,7 @@ def test_one_key_stops_a_stream_a_command_or_an_approval_and_the_session_goes_on
     tty.see("1s · Esc stops")
     pid = int((project / "pid").read_text())
     tty.press(ctrl("c"))
-    tty.see("Stopped.", 2)
+    tty.see("stopped still going Stopped.")
     wait_until(lambda: not is_alive(pid))
 
     tty.send("ask")
@@ -169,6 +170,8 @@ def test_a_plan_is_offered_refined_edited_and_carried_out(launch, api, project):
     assert "A first idea." in tty.text and "1. Guess" in tty.text
     tty.answer("What should change?", "do better")
     tty.see("Think harder")
+    tty.answer("[1-4]", "5")
+    tty.see("What next? 5")
     tty.answer("[1-4]", "4")
     tty.see("2. Check it")
     tty.answer("[1-4]", "2")
@@ -185,3 +188,44 @@ def test_a_plan_is_offered_refined_edited_and_carried_out(launch, api, project):
     for mode in ("default", "acceptEdits", "plan 🔒"):
         tty.press(SHIFT_TAB)
         tty.until(lambda mode=mode: tty.status_line.startswith(f"  {mode}"), mode)
+    tty.see("Permission mode set to: plan")
+    assert "set to: acceptEdits" not in tty.text
+
+
+def test_exit_quits_from_the_question_about_a_plan(launch, api):
+    api.script(says("Plan:\n1. Think\n"))
+    tty = launch("--plan", "plan it")
+    tty.answer("[1-4]", "/exit")
+    assert tty.exit_code() == 0
+
+
+def test_a_script_that_answers_each_question_it_sees_answers_each_once(launch, api, project):
+    api.script(calls("Bash", command="touch a"), calls("Bash", command="touch b"), says("Finished"))
+    process, answers = launch("go").process, 0
+    while process.expect_exact([ALLOW, "Finished"]) == 0:
+        process.sendline("y")
+        answers += 1
+    assert answers == 2
+    assert (project / "a").exists() and (project / "b").exists()
+
+
+def test_a_retry_counts_down_and_the_queue_stays_in_sight_during_an_approval(launch, api):
+    release = threading.Event()
+    api.script(fails(529, headers={"retry-after": "30"}), held(calls("Bash", command="touch a"), release))
+    tty = launch("go")
+    tty.until(lambda: re.search(r"Waiting to retry  2\ds left", tty.text), "a countdown")
+    tty.press(ESC)
+    tty.see("Stopped.")
+
+    tty.press(f"one{ALT_ENTER * 4}five")
+    tty.see("five")
+    tty.press(ctrl("c"))
+    tty.idle()
+    assert tty.text.split("\n")[-2] == "›"  # the status line follows the shrunken draft
+
+    tty.send("again")
+    tty.press("later" + ctrl("q"))
+    tty.see("queued: later")
+    release.set()
+    tty.at(ALLOW)
+    assert "queued: later" in tty.text

@@ -61,6 +61,11 @@ def test_wide_characters_completion_history_and_the_editor(launch, api, project)
         tty.see(offered)
         tty.press("\t")
         tty.at(f"› {whole}")
+        if "@" in typed:
+            tty.press("\r")
+            tty.until(lambda: "context" in tty.status_line, "the menu to close")
+            tty.press("now")
+            tty.at(f"› {whole} now")
         tty.press(ctrl("c"))
         tty.idle()
     tty.press(ctrl("d"))
@@ -71,7 +76,7 @@ def test_wide_characters_completion_history_and_the_editor(launch, api, project)
     tty.see("了解しました。")
     tty.idle()
     tty.press(UP)
-    tty.at("› see @src/my\\ notes.txt")
+    tty.at("› see @src/my\\ notes.txt now")
     tty.press(ctrl("r") + "한글")
     tty.see("search: 한글")
     tty.press("\r")
@@ -145,6 +150,14 @@ def test_piped_lines_are_read_only_when_needed(robota, api, project):
     assert (project / "made").exists() and not (project / "other").exists()
     for line in ("Current permission mode: default", "Allow? [y/N] y", "Permission mode set to: plan", "No."):
         assert line in done.stdout.split("\n")
+
+
+def test_a_huge_prompt_is_sent_whole_and_shown_in_part(launch, api):
+    api.script(says("Read it."))
+    tty = launch("word " * 2000 + "last")
+    tty.see("… 6,004 more characters")
+    tty.see("Read it.")
+    assert api.last_user_text.count("word ") == 2000
 
 
 def test_a_shell_command_gets_the_terminal_and_the_model_hears_of_it(tty, api):

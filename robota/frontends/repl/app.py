@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Awaitable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,8 +14,8 @@ from robota.errors import RobotaError, UsageError
 from robota.events import Answer, ApprovalEnded, ApprovalRequested, Event, RunEnded
 from robota.frontends.repl import calls, commands
 from robota.frontends.repl.commands.modes import offer_plan
-from robota.frontends.repl.printer import QUIET, clip
-from robota.frontends.repl.terminal import STDIN, Terminal, can_draw
+from robota.frontends.repl.printer import QUIET, STDIN, can_draw
+from robota.frontends.repl.terminal import Terminal
 from robota.paths import shorten
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -30,9 +31,12 @@ async def run_repl(engine: Engine, prompt: str | None = None, *, resumed: bool =
     else:
         repl = Repl(engine, Terminal(engine))
     code = await repl.run(repl.converse(prompt, resumed))
-    if engine.agent.session.stored:
-        with suppress(OSError):  # the terminal may be gone
-            print(f"\nTo pick this session up again: robota -r {engine.agent.session.id[:8]}", flush=True)
+    try:
+        if engine.agent.session.stored:
+            print(f"\nTo pick this session up again: robota -r {engine.agent.session.id[:8]}")
+        sys.stdout.flush()
+    except OSError:  # the terminal is gone, and a later flush would fail again and change the exit code
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return code
 
 
@@ -96,9 +100,16 @@ class Repl:
         elif is_command:
             await commands.run(self, word, "".join(rest).strip())
         else:
-            if typed and not self.engine.running:
-                self.terminal.transcript.echoed = line
-            self.engine.steer(line)
+            self.send(line, shown=typed)
+
+    def send(self, prompt: str, *, shown: bool) -> None:
+        if shown and not self.engine.running:
+            self.terminal.transcript.echoed = prompt
+        self.engine.steer(prompt)
+
+    def quit(self) -> None:
+        self.finished = True
+        self._work.cancel()  # it may be waiting for a line, if this was the answer to a question
 
     def is_for_robota(self, line: str) -> bool:
         return line.startswith("!") or commands.is_command(line.split(maxsplit=1)[0], self.engine)
@@ -121,7 +132,7 @@ class Repl:
     def _greet(self) -> None:
         agent, root = self.agent, self.agent.settings.root
         where = f"  {agent.model} · {shorten(agent.settings.cwd)}"
-        self.out.rows([clip(("robota", "bold"), (f" {__version__}{where}", QUIET))])
+        self.out.say(("robota", "bold"), (f" {__version__}{where}", QUIET))
         self.out.hint("/help lists commands and keys. @path attaches a file.")
         if agent.mode.read_only or agent.mode.bypasses:
             self.out.say("Current permission mode: ", (agent.mode.name, "bold"))

@@ -9,7 +9,18 @@ from rich.cells import chop_cells
 from rich.text import Text
 
 from robota.events import ApprovalRequested
-from robota.frontends.repl.printer import BAD, GOOD, QUIET, WARN, clip, duration, styled, window, wrap
+from robota.frontends.repl.printer import (
+    BAD,
+    GOOD,
+    QUIET,
+    WARN,
+    clip,
+    duration,
+    key_hint,
+    styled,
+    window,
+    wrap,
+)
 from robota.messages import ToolCall, ToolResult
 from robota.paths import shorten
 from robota.text import count, show_controls, strip_controls
@@ -32,7 +43,7 @@ def title(call: ToolCall, cwd: Path) -> Text:
         subject = shorten(Path(subject), cwd)
     if place := call.input.get("path") or call.input.get("workingDirectory"):
         subject += f" in {shorten(Path(str(place)), cwd)}"
-    return styled((call.name, "bold"), f" {subject}".rstrip())
+    return styled((show_controls(call.name), "bold"), show_controls(f" {subject}".rstrip()))
 
 
 def result_rows(call: ToolCall, result: ToolResult, cwd: Path, *, with_diff: bool = True) -> list[Text]:
@@ -46,7 +57,7 @@ def result_rows(call: ToolCall, result: ToolResult, cwd: Path, *, with_diff: boo
         diff = diff_rows(result.diff)
         return rows + diff[:_DIFF_ROWS] + _more(len(diff) - _DIFF_ROWS, "more")
     if outcome in ("skipped", "stopped") or result.text == "Permission denied by the user.":
-        return rows
+        return rows + _output_rows(result.text.partition("\n")[2])
     if outcome == "denied" or (result.is_error and call.name != "Bash"):
         cause = wrap((result.text[:2000].removeprefix("Permission denied: "), QUIET), "  ")
         return rows + cause[:8] + _more(len(cause) - 8, "more")
@@ -78,7 +89,7 @@ def _output_rows(text: str) -> list[Text]:
 
 
 def _more(lines: int, which: str) -> list[Text]:
-    return [clip((f"  … {count(lines, f'{which} line')} (Ctrl-O)", QUIET))] if lines > 0 else []
+    return [clip((f"  … {count(lines, f'{which} line')}{key_hint('Ctrl-O')}", QUIET))] if lines > 0 else []
 
 
 def _diff_lines(diff: str) -> list[tuple[str, str, str]]:

@@ -16,14 +16,15 @@ if TYPE_CHECKING:
     from robota.frontends.repl.screen import Screen
 
 _BURST_SECONDS = 0.05  # nobody types two keys this close together
+_QUITTING = "Press Ctrl-C again to quit."
 
 
 class Keys:
     def __init__(self, screen: "Screen") -> None:
         self.bindings = KeyBindings()
         self.last_press = 0.0
-        self.quitting = False  # the last key was a Ctrl-C that had nothing to stop
-        self._was_quitting = False
+        self.note = ""  # shown below the input line until the next key
+        self._last_note = ""
         self._pasting = False
         self._screen, self._engine, self._draft = screen, screen.engine, screen.draft
         self._bind()
@@ -63,7 +64,7 @@ class Keys:
     def note_press(self, processor: KeyProcessor) -> None:
         now = time.monotonic()
         self._pasting &= now - self.last_press < _BURST_SECONDS
-        self.last_press, self._was_quitting, self.quitting = now, self.quitting, False
+        self.last_press, self._last_note, self.note = now, self.note, ""
 
     def _is_pasted(self, event: KeyPressEvent) -> bool:
         """For terminals that do not mark a paste: its line ends come with more text right behind them."""
@@ -78,7 +79,9 @@ class Keys:
         if self._is_pasted(event):
             draft.insert_text("\n")
         elif draft.complete_state and draft.complete_state.current_completion and "@" in draft.text:
-            draft.complete_state = None  # a path was picked, and the sentence goes on
+            # A path was picked, and the sentence goes on.
+            draft.insert_text("" if draft.document.char_before_cursor == "/" else " ")
+            draft.complete_state = None
         elif draft.document.char_before_cursor == "\\" and draft.cursor_position:
             draft.delete_before_cursor()
             draft.insert_text("\n")
@@ -125,17 +128,24 @@ class Keys:
             return
         if self._draft.text:
             self._draft.reset(append_to_history=True)  # Up brings it back
-        elif self._was_quitting:
+        elif self._last_note == _QUITTING:
             self._screen.lines.put_nowait(None)
         else:
-            self.quitting = True
+            self.note = _QUITTING
 
     def _end_input(self, event: KeyPressEvent) -> None:
         if not self._engine.running:
             self._screen.lines.put_nowait(None)
 
     def _cycle_mode(self, event: KeyPressEvent) -> None:
-        self._engine.cycle_mode()
+        """The modes that are passed on the way leave nothing in the scrollback."""
+        transcript = self._screen.transcript
+        transcript.prints_modes = False
+        try:
+            mode = self._engine.cycle_mode()
+        finally:
+            transcript.prints_modes = True
+        self.note = f"Permission mode set to: {mode.name}\n{self._engine.agent.gate.unasked(mode)}"
 
     async def _edit(self) -> None:
         try:

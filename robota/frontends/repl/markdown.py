@@ -13,14 +13,17 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from pygments.lexer import Lexer
 
-_FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *([\w+#.-]*)")
-_HEADING = re.compile(r" {0,3}#{1,6} +(.*)")
-_RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
-_ITEM = re.compile(r"( *)(?:[-*+]|(\d{1,9}[.)])) +(.*)")
-_QUOTE = re.compile(r" {0,3}> ?(.*)")
+_FENCE = re.compile(r"( *(?:[-*+] +|\d{1,9}[.)] +)?)(`{3,}(?=[^`]*$)|~{3,}) *([\w+#.-]*)")
+_HEADING = re.compile(r" {0,3}#{1,6} +(.*?)(?: #+)?$")
+_RULE = re.compile(r" {0,3}([-*_=])(?: *\1){2,} *")
+_ITEM = re.compile(r"( *)(?:[-*+]|(\d{1,9}[.)])) +(.*)", re.DOTALL)
+_QUOTE = re.compile(r" {0,3}> ?(.*)", re.DOTALL)
+_BLOCKS = (_FENCE, _HEADING, _ITEM, _QUOTE, re.compile(rf"\s*$|\s*\||{_RULE.pattern}$"))
+_OPENER = re.compile(r"(?<![\w*])(?:\*{1,3}|~~)\w")
 _TABLE_RULE = re.compile(r"[ |:]*-[ |:-]*")
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "strike", "a": "underline"}
 _LONGEST_STYLED_LINE = 4000  # parsers can be quadratic in the length of a line
+_LONGEST_HELD = 1000
 _TOKEN_STYLES = (
     ("Token.Comment", QUIET),
     ("Token.Keyword", "magenta"),
@@ -42,6 +45,8 @@ class MarkdownStream:
         self._unfinished = ""
         self._code: _CodeBlock | None = None
         self._table: list[str] = []  # held back, since its last row can widen a column
+        self._open = ""  # lines held back, since the next may close their emphasis
+        self._in_list = self._in_paragraph = False
 
     def feed(self, text: str) -> None:
         *finished, rest = text.split("\n")
@@ -53,12 +58,13 @@ class MarkdownStream:
     def close(self) -> None:
         if self._unfinished:
             self.feed("\n")
-        self._print_table()
-        self._code = None
+        self._print_held()
+        self._code, self._in_list, self._in_paragraph = None, False, False
 
     def preview(self) -> list[Text]:
         """What has arrived and is not printed yet."""
         rows = [row for line in self._table[-10:] for row in wrap((line[:500], QUIET))]
+        rows += _prose(self._open) if self._open else []
         if line := strip_controls(self._unfinished[-2000:]):
             rows += wrap(line) if self._code else _prose(line)
         return rows
@@ -70,27 +76,54 @@ class MarkdownStream:
                 self._out.gap()
             else:
                 self._out.rows([self._code.row(line)])
+        elif self._open and (rest := self._continuation(line)):
+            self._print_or_hold(f"{self._open}\n{rest}")
         elif line.lstrip().startswith("|"):
+            if self._open:
+                self._print_held()
             self._table.append(line)
         else:
-            self._print_table()
-            fence = _FENCE.match(line)
-            if fence or not line.strip() or _HEADING.match(line):
-                self._out.gap()
-            if fence:
-                self._code = _CodeBlock(len(fence[1]), fence[2], fence[3])
-            elif line.strip():
-                self._out.rows(_prose(line))
+            self._print_held()
+            self._begin(line)
 
-    def _print_table(self) -> None:
-        lines, self._table = self._table, []
-        if len(lines) < 2 or not _TABLE_RULE.fullmatch(lines[1]):
-            self._out.rows(row for line in lines for row in _prose(line))
-            return
-        head, _, *body = ([_inline(cell) for cell in _cells(line)] for line in lines)
-        for cell in head:
-            cell.stylize("bold")
-        self._out.rows(grid([head, *body]))
+    def _begin(self, line: str) -> None:
+        indented = line.startswith(("    ", "\t"))
+        if not line.strip():
+            self._out.gap()
+            self._in_paragraph = False
+        elif fence := _FENCE.match(line):
+            self._out.gap()
+            self._out.rows(_prose(fence[1]) if fence[1].strip() else ())
+            self._code = _CodeBlock(len(fence[1]), fence[2], fence[3])
+        elif indented and not (self._in_list or self._in_paragraph):
+            self._out.rows([styled((line.removeprefix("\t" if line[0] == "\t" else "    "), ACCENT))])
+        else:
+            self._in_list = bool(_ITEM.match(line)) or (self._in_list and line[0].isspace())
+            self._in_paragraph = True
+            if _HEADING.match(line):
+                self._out.gap()
+                self._out.rows(_prose(line))
+            else:
+                self._print_or_hold(line)
+
+    def _continuation(self, line: str) -> str:
+        """The line's text, if it goes on with the held paragraph."""
+        if _QUOTE.match(self._open) and (quote := _QUOTE.match(line)):
+            line = quote[1]
+        return "" if any(block.match(line) for block in _BLOCKS) else line.strip()
+
+    def _print_or_hold(self, source: str) -> None:
+        is_open = len(source) < _LONGEST_HELD and _OPENER.search(source) and _has_open_emphasis(source)
+        self._open = source if is_open else ""
+        if not is_open:
+            self._out.rows(_prose(source))
+
+    def _print_held(self) -> None:
+        lines, self._table, self._open = self._table or [self._open], [], ""
+        if len(lines) > 1 and _TABLE_RULE.fullmatch(lines[1]):
+            self._out.rows(_table(lines))
+        else:
+            self._out.rows(row for line in lines if line for row in _prose(line))
 
 
 def print_markdown(out: Printer, text: str) -> None:
@@ -112,9 +145,9 @@ class _CodeBlock:
 
     def row(self, line: str) -> Text:
         line = line[: self._indent].lstrip(" ") + line[self._indent :]
-        row = Text(line)
         if not self._lexer or len(line) > _LONGEST_STYLED_LINE:
-            return row
+            return styled((line, ACCENT))  # or nothing would tell it from prose
+        row = Text(line)
         position, source, self._open_quote = -len(self._open_quote), f"{self._open_quote}{line}\n", ""
         for kind, words in self._lexer.get_tokens(source):
             style = next((style for name, style in _TOKEN_STYLES if str(kind).startswith(name)), "")
@@ -137,6 +170,19 @@ def _prose(line: str) -> list[Text]:
     if quote := _QUOTE.match(line):
         return wrap(_inline(quote[1]), ("│ ", QUIET), ("│ ", QUIET))
     return wrap(_inline(line), line[: len(line) - len(line.lstrip(" "))])
+
+
+def _table(lines: list[str]) -> list[Text]:
+    head, _, *body = ([_inline(re.sub("<br ?/?>", "\n", cell)) for cell in _cells(line)] for line in lines)
+    for cell in head:
+        cell.stylize("bold")
+    numbers = [place for place, rule in enumerate(_cells(lines[1])) if re.fullmatch(" *-+: *", rule)]
+    return grid(head, body, flush_right=numbers)
+
+
+def _has_open_emphasis(source: str) -> bool:
+    tokens = _parser().parseInline(source)[0].children or ()
+    return any(token.type == "text" and _OPENER.search(token.content) for token in tokens)
 
 
 def _cells(line: str) -> list[str]:

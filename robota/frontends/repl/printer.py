@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.color import ColorSystem
@@ -16,8 +17,19 @@ ACCENT, GOOD, BAD, WARN, QUIET = "cyan", "green", "red", "yellow", "dim"
 
 _CONSOLE = Console(color_system=None)  # rich wants one, to look styles up; it never prints
 _NO_WINDOW = os.terminal_size((100_000, 100_000))  # text for a pipe is not wrapped
+_NARROWEST_COLUMN = 10
+STDIN = 0
 
 Part = str | Text | tuple[str, str]
+
+
+def can_draw() -> bool:
+    return os.isatty(STDIN) and sys.stdout.isatty() and os.environ.get("TERM", "") not in ("dumb", "unknown")
+
+
+def key_hint(key: str) -> str:
+    """The plain line reader has no keys to point to."""
+    return f" ({key})" if can_draw() else ""
 
 
 def window() -> os.terminal_size:
@@ -58,19 +70,39 @@ def clip(*parts: Part, spare: int = 0) -> Text:
     return text
 
 
-def grid(cells: Sequence[Sequence[Text]]) -> list[Text]:
-    """A table whose columns share the window, and all wrap."""
-    from rich.table import Column, Table
-
-    columns = (Column(overflow="fold") for _ in range(max(map(len, cells))))
-    table = Table.grid(*columns, padding=(0, 2, 0, 0))
-    for contents in cells:
-        table.add_row(*contents)
-    lines = _CONSOLE.render_lines(table, _CONSOLE.options.update_width(window().columns - 3), pad=False)
-    rows = [Text.assemble("  ", *((words, style or "") for words, style, _ in line)) for line in lines]
-    for row in rows:
-        row.rstrip()
+def grid(head: Sequence[Text], body: Sequence[Sequence[Text]], flush_right: Container[int]) -> list[Text]:
+    """A table whose columns share the window, and all wrap. One that cannot fit becomes a list of records."""
+    columns = list(zip_longest(head, *body, fillvalue=Text()))
+    widths = [
+        max(cell_len(line) for cell in cells for line in cell.plain.split("\n")) or 1 for cells in columns
+    ]
+    limit = min(max(widths), window().columns)
+    while sum(min(width, limit) + 2 for width in widths) >= window().columns:
+        limit -= 1
+        if limit < _NARROWEST_COLUMN:
+            return _records(head, body)
+    widths = [min(width, limit) for width in widths]
+    rows = []
+    for cells in zip(*columns, strict=True):
+        folded = (cell.wrap(_CONSOLE, width, tab_size=1) for cell, width in zip(cells, widths, strict=True))
+        for pieces in zip_longest(*folded, fillvalue=Text()):
+            row = Text()
+            for place, (piece, width) in enumerate(zip(pieces, widths, strict=True)):
+                piece.rstrip()
+                blanks = " " * (width - piece.cell_len)
+                row = styled(row, "  ", *((blanks, piece) if place in flush_right else (piece, blanks)))
+            row.rstrip()
+            rows.append(row)
     return rows
+
+
+def _records(head: Sequence[Text], body: Sequence[Sequence[Text]]) -> list[Text]:
+    rows = []
+    for cells in body or [()]:
+        rows.append(Text())
+        for name, cell in zip_longest(head, cells, fillvalue=Text()):
+            rows += wrap(styled(name, ": " if name else "", cell), "  ", "    ")
+    return rows[1:]
 
 
 def ansi(text: Text) -> str:

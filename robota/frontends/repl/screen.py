@@ -36,8 +36,8 @@ from rich.text import Text
 from robota.engine.core import Engine
 from robota.frontends.repl.history import PromptHistory
 from robota.frontends.repl.keys import Keys
-from robota.frontends.repl.printer import QUIET, ansi, clip, styled, window
-from robota.frontends.repl.status import activity_rows, status_line
+from robota.frontends.repl.printer import QUIET, ansi, clip, styled, window, wrap
+from robota.frontends.repl.status import activity_rows, queue_rows, status_line
 from robota.frontends.repl.terminal import Terminal
 
 # How long the keyboard must rest before a question takes it: longer in the middle of a message.
@@ -150,7 +150,8 @@ class Screen(Terminal):
             finally:
                 self.question = None
                 self._focus()
-                self.out.rows([styled((f"{question} ", "bold"), answer)])
+                # Without its [y/N], or a script that waits for that would answer a second time.
+                self.out.rows([styled((question.partition(" [")[0], "bold"), f" {answer}")])
 
     async def _pause_in_typing(self, wanted: bool) -> None:
         while True:
@@ -224,7 +225,7 @@ class Screen(Terminal):
             ConditionalContainer(HSplit([_rows(self._rows_above), draft]), ~asking),
             ConditionalContainer(answer, asking),
             search,
-            VSplit([Window(width=1, height=0), menu]),
+            ConditionalContainer(VSplit([Window(width=1), menu]), has_completions),
             ConditionalContainer(_rows(self._rows_below), ~is_searching & ~has_completions),
         ]
         return Layout(HSplit(parts, align=VerticalAlign.TOP, window_too_small=Window()), draft)
@@ -242,10 +243,10 @@ class Screen(Terminal):
         return [*([] if continues_text else [Text()]), *rows, *([Text()] if rows else [])]
 
     def _rows_below(self) -> list[Text]:
-        if self.keys.quitting:
-            return [clip("  Press Ctrl-C again to quit.")]
-        kept = [clip((f"  draft kept: {self.draft.text[:500]}", QUIET))]
-        return [*(kept if self.question and self.draft.text else []), status_line(self.engine)]
+        rows = queue_rows(self.engine, self.transcript) if self.question else []
+        if self.question and self.draft.text:
+            rows.append(clip((f"  draft kept: {self.draft.text[:500]}", QUIET)))
+        return [*rows, *(wrap(self.keys.note, "  ") if self.keys.note else ()), status_line(self.engine)]
 
 
 def _rows(source: Callable[[], list[Text]]) -> Window:

@@ -1,6 +1,7 @@
 """The rows around the input line: what is under way above it, and the status line below."""
 
 import time
+from math import ceil
 from pathlib import Path
 
 from rich.text import Text
@@ -20,11 +21,15 @@ def activity_rows(engine: Engine, transcript: Transcript) -> list[Text]:
         return []
     elapsed = time.monotonic() - transcript.since
     spinner = _SPINNER[int(time.monotonic() * 8) % len(_SPINNER)]
-    facts = f"  {int(elapsed)}s · Esc stops"
+    facts = f"  {int(elapsed)}s · Esc stops" if elapsed >= 0 else f"  {ceil(-elapsed)}s left · Esc stops"
     unfinished = transcript.unfinished_rows()[-max(window().lines // 3, 1) :]
     rows = [*unfinished, Text()] if unfinished else []
     rows.append(styled(clip((f"{spinner} ", ACCENT), transcript.activity, spare=len(facts)), (facts, QUIET)))
-    rows += transcript.output_rows()
+    return rows + transcript.output_rows() + queue_rows(engine, transcript)
+
+
+def queue_rows(engine: Engine, transcript: Transcript) -> list[Text]:
+    rows = []
     if len(engine.queue) > _QUEUE_ROWS:
         rows.append(clip((f"  … {len(engine.queue) - _QUEUE_ROWS} more queued", QUIET)))
     for item in engine.queue[-_QUEUE_ROWS:]:

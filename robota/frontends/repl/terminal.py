@@ -12,15 +12,9 @@ from contextlib import asynccontextmanager, suppress
 from rich.text import Text
 
 from robota.engine.core import Engine
-from robota.frontends.repl.printer import Printer
+from robota.frontends.repl.printer import STDIN, Printer
 from robota.frontends.repl.transcript import Transcript
 from robota.text import strip_controls
-
-STDIN = 0
-
-
-def can_draw() -> bool:
-    return os.isatty(STDIN) and sys.stdout.isatty() and os.environ.get("TERM", "") not in ("dumb", "unknown")
 
 
 class Terminal:
@@ -65,6 +59,8 @@ class Terminal:
             with suppress(termios.error):
                 termios.tcflush(STDIN, termios.TCIFLUSH)
             self.write("\a" if unexpected else "")
+        if unexpected:
+            self.out.gap()
         self.out.rows(rows)
         return await self._read_after(f"{strip_controls(question)} ") or ""
 

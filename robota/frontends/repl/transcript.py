@@ -9,18 +9,19 @@ from robota import events
 from robota.engine.core import Engine
 from robota.frontends.repl import calls
 from robota.frontends.repl.markdown import MarkdownStream, print_markdown
-from robota.frontends.repl.printer import ACCENT, GOOD, QUIET, Printer, clip, duration, styled, wrap
+from robota.frontends.repl.printer import ACCENT, GOOD, QUIET, Printer, clip, duration, key_hint, styled, wrap
 from robota.messages import Reply, Todo, ToolCall, ToolResult, UserMessage
 from robota.text import count
 
-_PROMPT_ROWS = 12
+_PROMPT_ROWS, _PROMPT_CHARACTERS = 12, 4000
 _BOXES = {"pending": ("☐ ", QUIET), "in_progress": ("▸ ", ACCENT), "completed": ("☑ ", GOOD)}
 
 
 class Transcript:
     def __init__(self, engine: Engine, out: Printer) -> None:
         self.activity: Text = Text()
-        self.since = time.monotonic()  # when the activity began
+        self.since = time.monotonic()  # when the activity began, or will end if that is known
+        self.prints_modes = True
         self.echoed: str | None = None  # a prompt that is on the screen before the engine delivers it
         self._agent, self._out = engine.agent, out
         self._markdown = MarkdownStream(out)
@@ -55,6 +56,7 @@ class Transcript:
             case events.RetryStarted():
                 self._out.notices([str(event)])
                 self._doing("Waiting to retry")
+                self.since += event.seconds
             case events.CompactionStarted():
                 self._doing("Compacting the conversation")
             case events.CompactionEnded(summary, before, after) if summary:
@@ -86,7 +88,7 @@ class Transcript:
                 if message.text != self.echoed:
                     self.print_prompt(message.text)
                 self.echoed = None
-            case events.ModeChanged(mode, unasked):
+            case events.ModeChanged(mode, unasked) if self.prints_modes:
                 self._out.say("Permission mode set to: ", (mode.name, "bold"))
                 self._out.hint(unasked)
             case events.Notice(text):
@@ -127,7 +129,7 @@ class Transcript:
             if self._shows_thinking:
                 self._print_thinking()
             else:
-                self._out.hint(f"Thought for {duration(time.monotonic() - self.since)} (Ctrl-T)")
+                self._out.hint(f"Thought for {duration(time.monotonic() - self.since)}{key_hint('Ctrl-T')}")
         self._streaming = ""
 
     def _print_thinking(self) -> None:
@@ -162,11 +164,15 @@ class Transcript:
             self._out.say(todo.content, lead=_BOXES[todo.status])
 
     def print_prompt(self, text: str) -> None:
-        lines = text.split("\n")
+        text = text.rstrip()
+        start = "\n".join(text[:_PROMPT_CHARACTERS].split("\n")[:_PROMPT_ROWS])
         self._out.gap()
-        self._out.say(("\n".join(lines[:_PROMPT_ROWS]), "bold"), lead=("› ", f"bold {ACCENT}"))
-        if len(lines) > _PROMPT_ROWS:
-            self._out.hint(f"  … {count(len(lines) - _PROMPT_ROWS, 'more line')}")
+        self._out.say((start, "bold"), lead=("› ", f"bold {ACCENT}"))
+        if rest := text[len(start) :]:
+            lines = rest.count("\n")
+            self._out.hint(
+                f"  … {count(lines, 'more line') if lines else count(len(rest), 'more character')}"
+            )
         self._in_calls = False
 
     def unfinished_rows(self) -> list[Text]:

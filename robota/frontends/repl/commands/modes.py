@@ -1,5 +1,6 @@
 """Choosing the mode, the model and the thinking level, and what to do with a plan."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -78,7 +79,7 @@ def enter(name: str) -> Callable[["Repl", str], Awaitable[None]]:
     async def run(repl: "Repl", prompt: str) -> None:
         repl.engine.set_mode(name)
         if prompt:
-            repl.engine.steer(prompt)
+            repl.send(prompt, shown=True)
 
     return run
 
@@ -88,9 +89,9 @@ async def offer_plan(repl: "Repl") -> None:
     rows += [row for key, job in _OFFER.items() for row in wrap(job, (f"  {key:<6}", ACCENT))]
     ask = partial(repl.terminal.ask, "What next? [1-4]", rows)
     choice = await ask(unexpected=True)
-    while choice.strip() == "4":
+    while re.fullmatch(r"\s*[^123yn\s]\s*", choice, re.IGNORECASE):  # one stray key is no prompt
         plan = plans.current(repl.agent).markdown()
-        if (edited := await edit_text(repl.terminal, plan)) != plan:
+        if choice.strip() == "4" and (edited := await edit_text(repl.terminal, plan)) != plan:
             print_markdown(repl.out, plans.save(repl.agent, edited).markdown())
             repl.out.gap()
         choice = await ask()

@@ -66,7 +66,7 @@ async def permissions(repl: "Repl", argument: str) -> None:
     repl.out.hint(agent.gate.unasked(agent.mode))
     rules = agent.gate.rules(agent.mode)
     rows = [
-        ((kind, style), styled(show_controls(rule.text), (f"  {rule.source}", QUIET)))
+        ((kind, style), show_controls(rule.text), (rule.source, QUIET))
         for kind, style in (("deny", BAD), ("ask", WARN), ("allow", GOOD), ("approved", GOOD))
         for rule in rules
         if rule.kind == kind
@@ -75,7 +75,7 @@ async def permissions(repl: "Repl", argument: str) -> None:
     repl.out.table(rows)
     if not rows:
         repl.out.say("No rule is set, so the mode alone decides.")
-    repl.out.hint("!robota permissions check TOOL ARGUMENT explains a verdict.")
+    repl.out.hint("To explain a verdict, run !robota permissions check TOOL ARGUMENT")
 
 
 async def config(repl: "Repl", argument: str) -> None:

@@ -77,4 +77,4 @@ async def init(repl: "Repl", focus: str) -> None:
 
 
 async def leave(repl: "Repl", argument: str) -> None:
-    repl.finished = True
+    repl.quit()

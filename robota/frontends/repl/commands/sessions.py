@@ -55,7 +55,7 @@ async def _pick(repl: "Repl", *, everywhere: bool) -> str:
         rows = [_row(number, header, everywhere) for number, header in enumerate(shown[:_LISTED], 1)]
         if len(shown) > _LISTED:
             rows.append(clip((f"  … {len(shown) - _LISTED} older ones", QUIET)))
-        answer = (await repl.terminal.ask("Resume which? [N, or search]", rows)).strip()
+        answer = (await repl.terminal.ask("Resume which? [number, or search]", rows)).strip()
         if not answer:
             return ""
         numbered = {str(number): it.id for number, it in enumerate(shown[:_LISTED], 1)}

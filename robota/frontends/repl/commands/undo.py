@@ -62,7 +62,7 @@ async def rewind(repl: "Repl", argument: str) -> None:
         rows = [clip((f"  {place:>2}  ", ACCENT), pair[1].text[:500]) for place, pair in prompts.items()]
         if not scopes:
             rows += wrap(("Add files or conversation after the number to take back only that.", QUIET))
-        answer = await repl.terminal.ask("Go back to before which? [N]", rows)
+        answer = await repl.terminal.ask(f"Go back to before which? [1-{len(prompts)}]", rows)
         if set(answer.lower().split()) - set(_SCOPES):
             await rewind(repl, f"{argument} {answer}")
         return
