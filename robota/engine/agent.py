@@ -64,6 +64,7 @@ class Agent:
             session.directory / "jobs",
             self.settings.command_environment,
             self.may_read,
+            restricts_reading=self._restricts_reading,
         )
         self.gate.forget_grants()
         self.gate.grant(self._saved_rules, ".robota/settings.local.json")
@@ -99,6 +100,9 @@ class Agent:
 
     def may_read(self, path: Path) -> bool:
         return self.gate.may_read(path, self.mode)
+
+    def _restricts_reading(self) -> bool:
+        return any(rule.tool == "Read" and not rule.permits for rule in self.gate.rules(self.mode))
 
     def emit(self, event: Event) -> None:
         for listener in list(self.listeners):

@@ -18,7 +18,7 @@ from robota.messages import FileChange, ToolCall, ToolResult
 from robota.sessions.entries import Changed, Judged
 from robota.settings.save import add_rules
 from robota.text import nearest
-from robota.tools.base import Run, Tool, ToolArgs
+from robota.tools.base import MAX_RESULT_BYTES, Run, Tool, ToolArgs
 from robota.tools.registry import TOOLS, locate, parse_arguments
 from robota.undo.checkpoint import Checkpoint
 from robota.undo.store import Snapshot
@@ -39,6 +39,7 @@ class Attempt:
     call: ToolCall
     result: ToolResult = _STOPPED
     denied: bool = False
+    room: int = MAX_RESULT_BYTES
 
     async def run(self) -> None:
         try:
@@ -125,7 +126,7 @@ class Attempt:
 
     async def _execute(self, tool: Tool, args: ToolArgs, run: Run) -> None:
         started = time.monotonic()
-        result = await tool.run(args, run)
+        result = await tool.run(args, replace(run, room=self.room))
         self.result = replace(result, seconds=round(time.monotonic() - started, 3))
 
     async def _change_file(self, tool: Tool, args: ToolArgs, change: FileChange) -> None:

@@ -19,8 +19,6 @@ _BOXES = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 
 
 class TodoArgs(ToolArgs):
-    model_config = ToolArgs.model_config | {"extra": "ignore"}  # models add `id` and `activeForm` from habit
-
     content: _Text
     status: Literal["pending", "in_progress", "completed"] = "pending"
 

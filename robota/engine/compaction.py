@@ -12,11 +12,16 @@ from robota.paths import shorten
 from robota.provider.base import ProviderError, Request
 from robota.sessions.entries import Compacted
 from robota.sessions.state import BYTES_PER_TOKEN, estimate_tokens
+from robota.tools.base import MAX_RESULT_BYTES
 
 FULL_AT = 0.8  # of the window; the rest is headroom for the reply and one tool result
 _KEPT_SHARE = 0.2
 _KEPT_TOKENS = 20_000
 _SUMMARY_TOKENS = 8_000
+# Of the window less the prefix. The first is the smaller, so that results outlast the compaction they cause.
+_RESULTS_SHARE = 0.3
+_UNREAD_SHARE = 0.45
+_LEAST_RESULT_BYTES = 1_000
 
 _INSTRUCTIONS = """\
 You write the hand-over note for a coding agent that is about to lose the transcript below from its memory.
@@ -30,10 +35,26 @@ def is_full(agent: Agent) -> bool:
     return agent.state.conversation.tokens > FULL_AT * agent.info.context_window
 
 
+def room_for_results(agent: Agent) -> int:
+    """The bytes that the results of one reply, or the attachments of one prompt, may take together."""
+    return int(_RESULTS_SHARE * _space(agent) * BYTES_PER_TOKEN)
+
+
+def share_of(room: int, calls: int) -> int:
+    return min(MAX_RESULT_BYTES, max(_LEAST_RESULT_BYTES, room // calls))
+
+
+def _space(agent: Agent) -> int:
+    return agent.info.context_window - agent.state.conversation.prefix_tokens
+
+
 async def compact(agent: Agent, focus: str = "", *, keep_recent: bool = True) -> bool:
     """False if there is nothing to summarise."""
     conversation = agent.state.conversation
     budget = min(_KEPT_TOKENS, _KEPT_SHARE * agent.info.context_window, conversation.tokens / 2)
+    unread = _unread(conversation.messages)
+    if (needed := sum(map(estimate_tokens, unread))) <= _UNREAD_SHARE * _space(agent):
+        budget = max(budget, needed)
     split = _first_kept(conversation.messages, budget if keep_recent else 0)
     older = conversation.messages[:split]
     earlier_prompt = any(0 < number < agent.state.turn for number in conversation.numbers[:split])
@@ -44,11 +65,18 @@ async def compact(agent: Agent, focus: str = "", *, keep_recent: bool = True) ->
     try:
         summary = await _summarise(agent, older, focus)
         keep_from = [*conversation.numbers, conversation.numbers[-1] + 1][split]
-        agent.session.add(Compacted(summary, _hand_over(agent, summary, keep_from), keep_from), sync=True)
+        note = _hand_over(agent, summary, keep_from, split > len(conversation.messages) - len(unread))
+        agent.session.add(Compacted(summary, note, keep_from), sync=True)
         agent.start_prefix()
     finally:
         agent.emit(CompactionEnded(summary, before, conversation.tokens))
     return True
+
+
+def _unread(messages: Sequence[Message]) -> Sequence[Message]:
+    """The last reply and what follows it, if that holds results which the model has yet to see."""
+    last = max((index for index, message in enumerate(messages) if isinstance(message, Reply)), default=0)
+    return messages[last:] if any(isinstance(message, ToolResult) for message in messages[last:]) else ()
 
 
 def _first_kept(messages: Sequence[Message], budget: float) -> int:
@@ -109,13 +137,17 @@ def _shorten(text: str, size: int) -> str:
     return f"{head.decode(errors='ignore')}\n[... left out ...]\n{tail.decode(errors='ignore')}"
 
 
-def _hand_over(agent: Agent, summary: str, keep_from: int) -> str:
+def _hand_over(agent: Agent, summary: str, keep_from: int, cut_unread: bool) -> str:
     state = agent.state
     parts = [f"Earlier messages were replaced by this summary:\n\n{summary}"]
     paths = list(dict.fromkeys(data["path"] for data in state.history.everything))[-50:]
     if paths:
         names = (shorten(agent.workspace.resolve(path), agent.settings.cwd) for path in paths)
         parts.append(f"Files changed in this session: {', '.join(names)}")
+    if cut_unread:
+        parts.append(
+            "The results of your last calls did not fit. Read again what you need; repeat no change."
+        )
     if state.request and state.turn < keep_from:
         # Only a request that would fill the window again by itself is shortened.
         request = _shorten("\n\n".join(state.request), int(agent.info.context_window * 0.3 * BYTES_PER_TOKEN))

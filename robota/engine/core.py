@@ -223,13 +223,14 @@ class Engine:
 
     async def _switch(self, session: Session) -> list[str]:
         agent, mode = self.agent, self.agent.mode
-        old_session, old_jobs = agent.session, agent.workspace.jobs
+        old_session, old_jobs, old_undo = agent.session, agent.workspace.jobs, agent.undo
         try:
             notices = switching.enter(agent, session, by_flags=False)
         except RobotaError:
             session.close()
             raise
         old_session.close()
+        old_undo.close()
         await old_jobs.close()
         if agent.mode != mode:
             agent.emit(ModeChanged(agent.mode, agent.gate.unasked(agent.mode)))
@@ -291,6 +292,7 @@ class Engine:
         await agent.workspace.jobs.close()
         for sandbox in filter(None, (*agent.retired_sandboxes, agent.sandbox)):
             sandbox.close()
+        agent.undo.close()
         agent.session.close()
         await agent.provider.close()
 

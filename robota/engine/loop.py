@@ -40,6 +40,9 @@ class Loop:
         self.turns = 0
         self.answer = ""
         self.denials: list[ToolCall] = []
+        self._last_words = ""  # beside a call; the answer, if nothing is said after it
+        self._called = False
+        self._warned = False  # of repeating itself; one reply may hold a call many times
         self._repeats = Repeats()
         self._unfinished = 0  # replies in a row that were cut off, paused or empty
 
@@ -59,29 +62,34 @@ class Loop:
         self._update_checklist(reply)
         if not reply.calls:
             return await self._continues(reply)
-        self._unfinished = 0
+        self._unfinished, self._called = 0, True
+        self._last_words = self.answer.strip() or self._last_words
         await self._run_calls(reply.calls)
         return True
 
     async def _run_calls(self, calls: tuple[ToolCall, ...]) -> None:
         """Neighbouring reads run together, anything else alone. Whatever happens, each call gets a result."""
         waiting = [Attempt(self.agent, call) for call in calls]
-        repeats = 0
+        repeats, room = 0, compaction.room_for_results(self.agent)
         try:
             while waiting:
                 batch = list(itertools.takewhile(lambda it: only_reads(it.call), waiting)) or waiting[:1]
+                for attempt in batch:
+                    attempt.room = compaction.share_of(room, len(waiting))
                 if self._steers():
                     for attempt in batch:
                         attempt.result = _SKIPPED
                 else:
                     await asyncio.gather(*(attempt.run() for attempt in batch))
+                room -= sum(len(attempt.result.text.encode(errors="replace")) for attempt in batch)
                 repeats = max(repeats, *(self._finish(waiting.pop(0)) for _ in batch))
         finally:
             for attempt in waiting:
                 self._finish(attempt)
-        if repeats >= STOP_AT and not self._steers():
+        if repeats >= STOP_AT and self._warned and not self._steers():
             raise RobotaError(f"Stopped: the model made the same call {repeats} times, with the same result.")
         if repeats >= WARN_AT:
+            self._warned = True
             self.agent.session.add(
                 Note("You keep making a call whose result does not change. Try another way.")
             )
@@ -104,7 +112,11 @@ class Loop:
     async def _mend(self, error: ProviderError, tries: int) -> None:
         agent = self.agent
         if error.kind == "overflow":
-            if error.limit:
+            if error.limit and error.limit != agent.info.context_window:
+                agent.notice(
+                    f"The server's context window is {error.limit:,} tokens. "
+                    f"Put that in the settings, as contextWindow under models.{agent.model}."
+                )
                 agent.known_windows[agent.model] = error.limit
             if tries > 1 or not await compaction.compact(agent, keep_recent=tries == 0):
                 raise RobotaError(
@@ -123,9 +135,12 @@ class Loop:
         cut_off, paused = reply.stop_reason in _CUT_OFF, reply.stop_reason == "pause_turn"
         if not cut_off and not paused and (self.answer.strip() or reply.text.strip() or self._unfinished):
             self._unfinished = 0
+            self.answer = self.answer.strip() or self._last_words
+            if not (self.answer or reply.text.strip() or self._called):
+                raise RobotaError("The model sent only empty replies. Try again, or try another model.")
             return False
         self._unfinished += 1
-        if self._unfinished > _MOST_CONTINUATIONS and not paused:
+        if self._unfinished > _MOST_CONTINUATIONS:
             raise RobotaError("The reply keeps being cut off. Ask for less at a time.")
         if reply.stop_reason == "model_context_window_exceeded":
             await compaction.compact(self.agent)

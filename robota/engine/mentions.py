@@ -8,6 +8,7 @@ from dataclasses import replace
 from robota.context.skills import expand_skill
 from robota.engine.agent import Agent
 from robota.engine.calls import Attempt
+from robota.engine.compaction import room_for_results, share_of
 from robota.engine.notes import deliver
 from robota.events import Queued, ToolEnded
 from robota.messages import ToolCall
@@ -19,8 +20,10 @@ _MOST_ATTACHMENTS = 20
 async def deliver_with_mentions(agent: Agent, item: Queued) -> None:
     attachments = _skill_text(agent, item.text)
     try:
-        for path in _mentioned_paths(agent, item.text):
+        paths = _mentioned_paths(agent, item.text)
+        for path in paths:
             attempt = Attempt(agent, ToolCall(f"mention_{uuid.uuid4().hex[:12]}", "Read", {"filePath": path}))
+            attempt.room = share_of(room_for_results(agent), len(paths))
             try:
                 await attempt.run()
             finally:

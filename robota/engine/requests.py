@@ -65,7 +65,10 @@ async def stream_reply(agent: Agent) -> Reply:
     """One attempt at the conversation's next reply, which is stored if it can be used."""
     assert agent.state.prefix
     messages = tuple(agent.state.conversation.messages)
-    request = Request(agent.state.prefix.prefix, messages, agent.model, agent.info, agent.thinking)
+    # Some servers refuse a request whose output limit does not fit in the window beside its prompt.
+    window = agent.info.context_window
+    limit = max(window * 19 // 20 - agent.state.conversation.tokens, window // 10)
+    request = Request(agent.state.prefix.prefix, messages, agent.model, agent.info, agent.thinking, limit)
     marks, said = MarkFilter(), list[str]()
 
     def on_delta(kind: str, text: str) -> None:

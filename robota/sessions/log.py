@@ -54,9 +54,19 @@ class Log:
         self._unsaved += encode(self.last_number, entry)
         return self.last_number
 
+    def rescue(self) -> bool:
+        """If the open file was deleted (by `git clean`, say), take its bytes back to write them again."""
+        if self._descriptor is None or self.path.exists():
+            return False
+        with open(self._descriptor, "rb", closefd=False) as file:
+            file.seek(0)
+            self._unsaved[:0] = file.read()
+        self.close()
+        return True
+
     def flush(self, *, sync: bool) -> None:
         if self._descriptor is None:
-            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            self._descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         while self._unsaved:
             del self._unsaved[: os.write(self._descriptor, self._unsaved)]
         if sync:

@@ -59,6 +59,8 @@ class Session:
         self.state = State.of(self._log.read())
         self._log.end_torn_line()
         self.stored = True
+        if not self._log.last_number:
+            self.notices.append(f"{self._log.path} is missing or empty, so the session starts afresh.")
         if self._log.damaged != self.state.damaged_lines:
             self.add(Damaged(self._log.damaged))
             lines = count(self._log.damaged, "damaged line")
@@ -84,6 +86,9 @@ class Session:
         if not self.stored:
             return
         try:
+            if self._log.rescue():
+                self._lock.release()  # its file went too
+                header = True
             if not self._lock.is_locked:
                 sessions_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.directory.mkdir(mode=0o700, exist_ok=True)

@@ -170,6 +170,9 @@ class State:
             case Compacted():
                 self.conversation.cut(entry)
                 self.announce = True
+                # A file that the model knows only from a summary is not one that it may replace.
+                kept = (message for message in self.conversation.messages if isinstance(message, ToolResult))
+                self.seen = {path: digest for result in kept for path, digest in result.seen.items()}
             case Damaged():
                 self.damaged_lines = entry.lines
                 self.conversation.drop_thinking()

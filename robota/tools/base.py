@@ -45,6 +45,7 @@ class Workspace:
     seen: dict[str, str] = field(default_factory=dict)  # the engine keeps this, from each ToolResult.seen
     partly_seen: dict[str, tuple[str, list[Span]]] = field(default_factory=dict)  # path to hash and pages
     jobs: Jobs = field(default_factory=Jobs)
+    restricts_reading: Callable[[], bool] = lambda: True  # False if `may_read` holds for every path
 
     def resolve(self, path: str) -> Path:
         """Absolute and normal, with links left in place: the same path that the gate judged."""
@@ -59,6 +60,7 @@ class Run:
     change: FileChange | None = None  # from the tool's own `preview`; what the user approved
     on_output: Callable[[str], None] = lambda text: None
     confine: Callable[[list[str], Path], list[str]] | None = None  # (argv, directory) to the sandboxed argv
+    room: int = MAX_RESULT_BYTES  # less where the context window cannot take that much
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,13 +9,12 @@ from pydantic import AliasChoices, Field
 from robota.errors import ToolError
 from robota.messages import ToolResult
 from robota.text import clean
-from robota.tools.base import MAX_RESULT_BYTES, Run, Tool, ToolArgs, Workspace
+from robota.tools.base import Run, Tool, ToolArgs, Workspace
 from robota.tools.jobs import Job
 from robota.tools.output import Output
 from robota.tools.process import Process, describe_exit
 
 MAX_TIMEOUT_MS = 600_000
-_OUTPUT_BYTES = MAX_RESULT_BYTES - 5_000  # the rest is for the notes around it
 _SETTLE_SECONDS = 0.2  # for stragglers such as `> >(tee log)`, which end just after the shell
 
 
@@ -96,7 +95,7 @@ async def _wait(process: Process, args: BashArgs, run: Run) -> ToolResult:
             notes.append(describe_exit(process.exit_code))
     failed = bool(notes)
     process.drain()
-    text = process.output.text(_OUTPUT_BYTES).rstrip("\n")
+    text = process.output.text(run.room * 9 // 10).rstrip("\n")  # the rest is for the notes
     if not process.ended.done():
         job = run.workspace.jobs.adopt(process)
         notes.append(f"It left a process running, which is now {_describe(job, process, run)}")

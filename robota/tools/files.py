@@ -95,8 +95,12 @@ def explained(path: Path, workspace: Workspace) -> Iterator[None]:
 def _suggest(path: Path, workspace: Workspace) -> str:
     if os.path.islink(path):
         return "It is a symbolic link whose target is missing."
+    if not os.path.isdir(workspace.cwd):
+        return f"The working directory was deleted. Give a full path, such as one under {workspace.root}."
     name = nearest(path.name, _entries(path.parent)[:5_000])
     if name and workspace.may_read(path.parent / name):
+        if name != clean(name):
+            return "A file with a similar name does, but that name is not valid UTF-8. Reach it through Bash."
         return f"Did you mean {label(path.parent / name, workspace)}?"
     return "Look for it with Glob, or create it with Write."
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from robota.tools.base import MAX_RESULT_BYTES, Span
 from robota.tools.encoding import shown
 
-PAGE_BYTES = MAX_RESULT_BYTES - 2_000  # the rest is for the notes around it
 MAX_LINE_CHARACTERS = 10_000
 
 
@@ -18,15 +17,16 @@ class Page:
     has_stand_ins: bool = False
 
 
-def cut_page(chunks: Iterable[str], first: int, limit: int, column: int) -> Page:
+def cut_page(chunks: Iterable[str], first: int, limit: int, column: int, room: int) -> Page:
     """`column` applies to the first line. A line that is asked for by itself may fill the page."""
-    page, room = Page(), PAGE_BYTES
+    room -= room // 25  # for the notes around it
+    page, longest_row = Page(), room - 200
     for number, text, length in _lines(chunks, first, column - 1):
         start = column if number == first else 1
-        if start > 1 or limit == 1:
-            text = text[: len(shown(text).encode()[: PAGE_BYTES - 200].decode(errors="ignore"))]
-        else:
+        if start == 1 and limit > 1:
             text = text[:MAX_LINE_CHARACTERS]
+        if number == first:  # every page makes progress
+            text = text[: len(shown(text).encode()[:longest_row].decode(errors="ignore"))]
         visible, end = shown(text), start + len(text)
         row = f"{number}│{visible}"
         if end <= length:
@@ -55,7 +55,7 @@ def _lines(chunks: Iterable[str], first: int, skip: int) -> Iterator[tuple[int, 
                 number, kept, length = number + 1, "", 0
             if number >= first:
                 start = max(0, skip - length) if number == first else 0
-                kept += piece[start : start + PAGE_BYTES - len(kept)]
+                kept += piece[start : start + MAX_RESULT_BYTES - len(kept)]
                 length += len(piece)
     if length:
         yield number, kept, length

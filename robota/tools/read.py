@@ -55,7 +55,7 @@ class _Coverage:
 async def read(args: ReadArgs, run: Run) -> ToolResult:
     abandoned = threading.Event()
     try:
-        result, coverage = await asyncio.to_thread(_read, args, run.workspace, abandoned)
+        result, coverage = await asyncio.to_thread(_read, args, run, abandoned)
     finally:
         abandoned.set()
     seen = _add_up(coverage, run.workspace) if coverage else {}
@@ -71,14 +71,13 @@ def _add_up(coverage: _Coverage, workspace: Workspace) -> dict[str, str]:
     return {}
 
 
-def _read(
-    args: ReadArgs, workspace: Workspace, abandoned: threading.Event
-) -> tuple[ToolResult, _Coverage | None]:
+def _read(args: ReadArgs, run: Run, abandoned: threading.Event) -> tuple[ToolResult, _Coverage | None]:
+    workspace = run.workspace
     path = workspace.resolve(args.file_path)
     name = label(path, workspace)
     with explained(path, workspace):
         if path.is_dir():
-            return ToolResult(_list(path, args, workspace)), None
+            return ToolResult(_list(path, args, workspace, run.room)), None
         with open_regular(path, name) as file:
             size = os.fstat(file.fileno()).st_size
             start = file.read(32)
@@ -96,7 +95,7 @@ def _read(
 
             # Hashed first: if the file changes under the read, it then counts as not seen.
             digest = _digest(file) if size <= MAX_FILE_BYTES else None
-            page = cut_page(chunks(), args.first, args.limit, max(1, args.column))
+            page = cut_page(chunks(), args.first, args.limit, max(1, args.column), run.room)
             lines = count_lines(chunks()) if digest or not page.rows else None
     if lines and not page.rows:
         raise ToolError(f"{name} has only {count(lines, 'line')}. Give a smaller offset.")
@@ -139,7 +138,7 @@ def _image(file: BinaryIO, name: str, size: int) -> ToolResult:
         raise ToolError(f"{name}: {error}") from error
 
 
-def _list(directory: Path, args: ReadArgs, workspace: Workspace) -> str:
+def _list(directory: Path, args: ReadArgs, workspace: Workspace, room: int) -> str:
     name = label(directory, workspace)
     names = sorted(os.listdir(directory))
     allowed = [entry for entry in names if workspace.may_read(directory / entry)]
@@ -147,7 +146,7 @@ def _list(directory: Path, args: ReadArgs, workspace: Workspace) -> str:
         shown(entry).replace("\n", "␊") + ("/\n" if os.path.isdir(directory / entry) else "\n")
         for entry in allowed
     )
-    page = cut_page(entries, args.first, args.limit, 1)
+    page = cut_page(entries, args.first, args.limit, 1, room)
     rows = [f"{name} is a directory with {count(len(allowed), 'item')}."]
     rows += [row.partition("│")[2] for row in page.rows]
     if page.has_more:

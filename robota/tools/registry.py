@@ -106,7 +106,7 @@ def _validate(model: type[ToolArgs], arguments: Json) -> ToolArgs:
 
 def _is_harmless(location: tuple[int | str, ...], kind: str, value: Any) -> bool:
     """Remarks for people, and switches that are off."""
-    remark = bool(location) and location[-1] in ("description", "activeForm")
+    remark = bool(location) and location[-1] in ("description", "activeForm", "id", "priority")
     return kind == "extra_forbidden" and (remark or value is False or value is None)
 
 

@@ -118,6 +118,9 @@ class Watcher:
         self._timeouts = 0
         self._deadline = 0.0
 
+    def close(self) -> None:
+        self._copies = None
+
     def snapshot(self) -> Snapshot:
         if self._timeouts >= _MAX_TIMEOUTS:
             raise _TimeUpError

@@ -51,6 +51,10 @@ class UndoStore:
     def changes_since(self, snapshot: Snapshot) -> list[Checkpoint]:
         return self._watcher.changes_since(snapshot)
 
+    def close(self) -> None:
+        """Free the disk space of the project's copy now, and not at some later garbage collection."""
+        self._watcher.close()
+
     def take_notices(self) -> list[str]:
         fresh = [text for text, taken in self._notices.items() if not taken]
         self._notices = dict.fromkeys(self._notices, True)

@@ -1,4 +1,5 @@
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -201,8 +202,80 @@ async def test_a_reply_that_is_always_cut_off_ends_the_run(start, api):
 async def test_an_empty_reply_gets_one_new_message_and_not_the_same_request(start, api):
     api.script(reply(stop_reason="end_turn"), reply(stop_reason="end_turn"))
 
-    assert (await start().ask()).turns == 2
+    end = await start().engine.prompt("go")
+
+    assert (end.status, end.turns) == ("failed", 2)  # a run that did nothing is no success
     assert "was empty" in api.last_user_text
+
+
+@pytest.mark.parametrize("arguments", [{"command": "seq 50000"}, {"command": "true", "background": True}])
+async def test_a_new_log_or_pid_does_not_hide_a_repeated_command(start, api, arguments):
+    api.responder = calls("Bash", **arguments)
+
+    end = await start(mode="yolo", max_turns=8).engine.prompt("go")
+
+    assert (end.status, end.turns) == ("failed", 5)
+
+
+async def test_a_model_is_warned_before_it_is_stopped_for_repeating_a_call(start, api):
+    api.script(reply(*[call("Glob", pattern="*")] * 6), says("ok"))
+
+    await start().ask()
+
+    assert "Try another way" in api.last_user_text
+
+
+async def test_a_turn_that_is_paused_for_ever_ends(start, api):
+    api.responder = reply(text("Wait."), stop_reason="pause_turn")
+
+    assert (await start(max_turns=8).engine.prompt("go")).status == "failed"
+
+
+async def test_closing_frees_the_copy_of_the_project(start, api):
+    if not Path("/proc/self/fd").is_dir():
+        pytest.skip("open files are listed through /proc")
+    api.script(calls("Bash", command="touch a"), says("ok"))
+    driver = start(mode="yolo")
+    await driver.ask()
+
+    await driver.engine.close()
+
+    held = [str(link.resolve()) for link in Path("/proc/self/fd").iterdir()]
+    assert [path for path in held if driver.agent.session.id in path] == []
+
+
+async def test_an_answer_given_beside_the_last_call_is_not_lost(start, api):
+    todos = [{"content": "a", "status": "completed", "id": "1", "priority": "high", "activeForm": "Doing a"}]
+    api.script(reply(text("It is 42."), call("TodoWrite", todos=todos)), reply(), reply())
+    driver = start()
+
+    assert (await driver.ask()).answer == "It is 42."
+    assert [todo.status for todo in driver.agent.state.todos] == ["completed"]
+
+
+@pytest.mark.parametrize(("deny", "said"), [("Edit(secret)", False), ("Read(secret)", True)])
+async def test_grep_in_a_large_tree_speaks_of_withheld_files_only_under_a_read_rule(
+    start, api, project, deny, said
+):
+    for number in range(2_001):
+        (project / str(number)).touch()
+    api.script(calls("Grep", pattern="needle"), says("ok"))
+
+    await start(deny=(deny,)).ask()
+
+    assert ("withheld" in api.last_results[0].text) == said
+
+
+async def test_a_call_that_cannot_work_is_told_what_would(start, api, project):
+    (project / "sub").mkdir()
+    driver = start(cwd=project / "sub")
+    (project / "sub").rmdir()
+    api.script(reply(call("Glob", pattern="*"), call("Grep", pattern="a\nb", path=str(project))), says("ok"))
+
+    await driver.ask()
+
+    assert "working directory was deleted" in api.last_results[0].text
+    assert "multiline=true" in api.last_results[1].text
 
 
 async def test_a_paused_turn_is_sent_back_and_goes_on(start, api):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from robota.events import CompactionEnded, Notice, RetryEnded, RetryStarted
-from tests.fake_api import breaks, calls, drops, fails, reply, says, stalls, text, thinking
+from tests.fake_api import breaks, call, calls, drops, fails, reply, says, stalls, text, thinking
 from tests.support import write
 
 
@@ -115,6 +115,50 @@ async def test_an_overflow_teaches_the_real_window_and_the_run_goes_on(start, ap
 
     assert (await driver.ask()).answer == "finished"
     assert driver.engine.status.context_window == 10_000
+
+
+@pytest.mark.parametrize("window", [8_192, 32_768])
+async def test_in_a_small_window_the_model_sees_every_result_and_how_to_go_on(start, api, project, window):
+    write(project / "big.txt", "a line of filler text\n" * 3_000)
+    write(project / "wide.txt", "é" * 60_000)
+    reads = [
+        call("Read", filePath="big.txt"),
+        call("Read", filePath="wide.txt"),
+        call("Grep", pattern="line"),
+    ]
+    steps = [reply(*reads, *reads), calls("Bash", command="cat big.txt")]
+    steps += [calls("Read", filePath="big.txt", offset=offset) for offset in range(2, 8)]
+    script, seen = iter([*steps, says("finished")]), []
+
+    def respond(body):
+        if is_summary_request(body):
+            return says("SUMMARY")
+        assert len(json.dumps(body, ensure_ascii=False)) // 4 + body["max_tokens"] <= window
+        seen.extend(result.text for result in api.last_results)
+        return next(script)
+
+    api.window, api.responder = window, respond
+    driver = start({"models": {"claude-sonnet-5-6": {"contextWindow": window}}}, mode="yolo")
+
+    await driver.ask("Compare @big.txt with @wide.txt")
+
+    assert driver.of(CompactionEnded)
+    assert len(seen) == 13
+    assert all("offset=" in result or "left out here" in result for result in seen)
+
+
+async def test_a_file_whose_text_never_reached_the_model_cannot_be_replaced(start, api, project):
+    original = write(project / "big.txt", "a line of filler text\n" * 1_500).read_text()
+    api.window = 8_000
+    replace = calls("Write", filePath="big.txt", content="gone")
+    api.script(calls("Read", filePath="big.txt"), says("SUMMARY"), replace, says("ok"))
+    driver = start(mode="yolo")
+
+    await driver.ask()
+
+    assert (project / "big.txt").read_text() == original
+    assert "did not fit" in str(api.requests[-2])
+    assert "8,000 tokens" in driver.of(Notice)[0].text
 
 
 async def test_a_history_that_is_already_too_long_to_send_is_compacted(start, api, project):

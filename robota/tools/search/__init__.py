@@ -94,7 +94,7 @@ async def glob(args: GlobArgs, run: Run) -> ToolResult:
     if scope.file:
         raise ToolError(f"{scope.label(scope.file)} is a file. Give a directory as path.")
     named = rest if "/" not in rest and rest != ".git" and os.path.isfile(directory / rest) else None
-    return await Search(Report(scope, args.offset, args.most)).glob(named)
+    return await Search(Report(scope, args.offset, args.most, run.room)).glob(named)
 
 
 async def grep(args: GrepArgs, run: Run) -> ToolResult:
@@ -109,7 +109,7 @@ async def grep(args: GrepArgs, run: Run) -> ToolResult:
     globs = [glob for glob in globs if not glob.lstrip("!").startswith(prefixes[0])]
     names = name_filter(globs, kinds=_kinds(args.type))
     scope = await asyncio.to_thread(open_scope, path, names, run.workspace)
-    report = Report(scope, args.offset, args.most)
+    report = Report(scope, args.offset, args.most, run.room)
     if scope.file and not any(names.select([scope.file])):
         report.notes.append("The file filter does not apply, since path names a file.")
     if args.output_mode != "content" and (

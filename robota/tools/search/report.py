@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 
 from robota.messages import ToolResult
-from robota.tools.base import MAX_RESULT_BYTES
 from robota.tools.search.scope import Scope, Survey
 
-_ROW_BYTES = MAX_RESULT_BYTES - 6_000  # the rest is for the notes
 _NAMED = 8
 
 
@@ -15,6 +13,7 @@ class Report:
     scope: Scope
     offset: int
     limit: int
+    room: int
     rows: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)
@@ -40,7 +39,8 @@ class Report:
     def extend(self, *rows: str) -> bool:
         """Add rows that are not results themselves, if they fit."""
         size = sum(len(row.encode()) + 1 for row in rows)
-        if self.size + size > _ROW_BYTES:
+        # The rest is for the notes. A first result always fits, or paging would never get past it.
+        if self.rows and self.size + size > self.room * 0.88:
             return False
         self.rows += rows
         self.size += size

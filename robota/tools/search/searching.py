@@ -10,7 +10,6 @@ from itertools import islice
 from robota.errors import ToolError
 from robota.messages import ToolResult
 from robota.text import strip_controls
-from robota.tools.base import MAX_RESULT_BYTES
 from robota.tools.encoding import shown
 from robota.tools.search import children
 from robota.tools.search.report import Report
@@ -64,7 +63,8 @@ class Search:
     async def grep(self, query: Query, *, numbered: bool) -> ToolResult:
         # Only the survey, which opens no file, may say that something was withheld. If a match could, the
         # note would spell out a denied file one guess at a time.
-        surveying = asyncio.ensure_future(asyncio.to_thread(self.scope.survey, judging=True))
+        judging = self.scope.workspace.restricts_reading()
+        surveying = asyncio.ensure_future(asyncio.to_thread(self.scope.survey, judging=judging))
         if query.multiline:  # in Python, so that \n also matches CRLF
             self.ripgrep = None
         try:
@@ -76,9 +76,9 @@ class Search:
             await self._grep(query, numbered)
         survey = await surveying
         self.report.withheld = survey.denied
-        if not survey.denied and not survey.complete:
+        if judging and not survey.denied and not survey.complete:
             self.report.notes.append("Files that permission rules deny, if any, were withheld.")
-        if not self.report.results and "\\n" in query.pattern and not query.multiline:
+        if not self.report.results and re.search(r"\\n|\n", query.pattern) and not query.multiline:
             self.report.notes.append("To match across lines, pass multiline=true.")
         return self.report.result("No matches.", survey)
 
@@ -191,7 +191,7 @@ class _Rows:
         if (self.query.before or self.query.after) and self.report.rows and apart:
             rows.insert(0, "--")
         self.leading.clear()
-        if not self.report.rows and len("".join(rows).encode()) > MAX_RESULT_BYTES // 2:
+        if not self.report.rows and len("".join(rows).encode()) > self.report.room // 2:
             rows = rows[-5:]  # or no page could ever hold this match
             self.report.notes.append("Some context was cut. Use Read to see it.")
         if self.report.add(*rows, row) and self.report.rows:
