@@ -2,8 +2,11 @@
 
 import io
 import os
+import re
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import TextIO
 
 from robota import __version__
 from robota.errors import RobotaError, UsageError
@@ -21,6 +24,9 @@ SUBCOMMANDS = {
 
 
 def main() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller. Else the next file opened would take its place
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a character that the terminal lacks must not end a run
@@ -33,12 +39,23 @@ def main() -> None:
     except KeyboardInterrupt:
         code = 130
     except BrokenPipeError:
-        # The reader left, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 1
+        code = 1  # the reader left, as `head` does
     except OSError as error:
-        code = _report(RobotaError(str(error)), arguments)
+        where = "" if _flush_or_drop(sys.stdout) else "Standard output cannot be written: "
+        code = _report(RobotaError(f"{where}{error}"), arguments)
+    _flush_or_drop(sys.stdout)
+    _flush_or_drop(sys.stderr)
     sys.exit(code)
+
+
+def _flush_or_drop(stream: TextIO) -> bool:
+    """Python would try again at exit, print a complaint and change the exit code."""
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -64,6 +81,8 @@ def _dispatch(arguments: list[str]) -> int:
     except typer.TyperException as error:
         if not (message := error.format_message()):
             return error.exit_code  # the help was shown
+        if any(re.match(r"-[^=]*\s", word) for word in arguments) and message.startswith("No such option"):
+            message = "A prompt that starts with a dash goes last, after `--`."
         see = f"robota {name}" if name in SUBCOMMANDS else "robota"
         raise UsageError(f"{message}\nSee `{see} --help`.") from None
     return code if isinstance(code, int) else 0
@@ -87,5 +106,6 @@ def _report(error: RobotaError, arguments: list[str]) -> int:
     if any(f" --output-format {name} " in line for name in ("json", "stream-json")):
         from robota.frontends.results import failure_before_run, print_json
 
-        print_json(failure_before_run(str(error)))
+        with suppress(OSError):
+            print_json(failure_before_run(str(error)))
     return error.exit_code

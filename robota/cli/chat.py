@@ -1,5 +1,6 @@
 """`robota [PROMPT]`: the REPL, or one run with -p."""
 
+import re
 import sys
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from robota.cli.common import engine_from, run_async, settings_from, trust_notic
 from robota.errors import UsageError
 
 app = options.new_app(completion=True)
+_RULE = re.compile(r"(Bash|Read|Write|Edit|Glob|Grep)(\(.*\))?")
 _EPILOG = "\b\nCommands, as the first word:\n" + "\n".join(
     f"  {name:13}{job}" for name, job in SUBCOMMANDS.items()
 )
@@ -50,6 +52,9 @@ def chat(
     ] = False,
 ) -> int:
     """A coding agent for your terminal, whose permission rules mean what they say."""
+    if (ctx.params["allowed"] or ctx.params["disallowed"]) and _RULE.fullmatch(prompt or ""):
+        # Claude Code takes `--disallowedTools Write Edit`. As a prompt, the second denial would be lost.
+        raise UsageError(f"{prompt} looks like a rule, not a prompt. Join rules with commas: 'Write,Edit'.")
     if not one_run:
         if output_format != "text" or timeout is not None or fail_on_denial:
             raise UsageError("--output-format, --timeout and --fail-on-denial apply to one run. Add -p.")
@@ -57,14 +62,12 @@ def chat(
     if timeout is not None and not timeout > 0:
         raise UsageError("--timeout needs a number of seconds above 0.")
 
-    from robota.frontends.headless import read_prompt, run_once
+    from robota.frontends.headless import run_once
 
     settings = settings_from(ctx.params)
     warn(trust_notices(settings))
     engine = engine_from(settings, ctx.params)
-    return run_async(
-        lambda: run_once(engine, read_prompt(prompt), output_format, timeout, fail_on_denial), engine
-    )
+    return run_async(lambda: run_once(engine, prompt, output_format, timeout, fail_on_denial), engine)
 
 
 def _repl(ctx: Context, prompt: str | None, *, resumed: bool) -> int:

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,7 +68,8 @@ def trust_notices(settings: "Settings") -> list[str]:
 
 def warn(lines: Iterable[str]) -> None:
     for line in lines:
-        print(f"robota: {strip_controls(line)}", file=sys.stderr)
+        with suppress(OSError):  # losing a warning is no reason to lose the run
+            print(f"robota: {strip_controls(line)}", file=sys.stderr)
 
 
 def print_table(rows: Iterable[Iterable[str]]) -> None:

@@ -1,6 +1,9 @@
 """`robota -p`: one run. Standard output holds only the result; everything else goes to standard error."""
 
 import asyncio
+import codecs
+import math
+import os
 import select
 import signal
 import sys
@@ -25,20 +28,18 @@ from robota.text import clean, decode, strip_controls
 
 _SILENT_PIPE_SECONDS = 3
 _MOST_INPUT_BYTES = 10_000_000
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def read_prompt(argument: str | None) -> str:
+async def _read_prompt(argument: str | None) -> str:
     """The argument, standard input, or both."""
-    piped = sys.stdin is not None and not sys.stdin.isatty()
-    if argument == "-":
-        argument, piped = None, sys.stdin is not None
-    if piped and argument and not select.select([sys.stdin], [], [], _SILENT_PIPE_SECONDS)[0]:
-        # CI runners leave a pipe open that nobody will ever write to.
-        _say(f"robota: Standard input was silent for {_SILENT_PIPE_SECONDS} s, so it is ignored.")
-        piped = False
-    data = sys.stdin.buffer.read(_MOST_INPUT_BYTES + 1) if piped else b""
+    piped = argument == "-" or not sys.stdin.isatty()
+    argument = None if argument == "-" else argument
+    data = await _read_input(_SILENT_PIPE_SECONDS if argument else math.inf) if piped else b""
     if len(data) > _MOST_INPUT_BYTES:
         raise UsageError("Standard input is over 10 MB. Save it to a file, and name that in the prompt.")
+    if b"\0" in data and not data.startswith(_WIDE_MARKS) and "\ufffd" in data.decode(errors="replace"):
+        raise UsageError("Standard input is not text. Save it to a file, and name that in the prompt.")
     prompt = "\n\n".join(part for part in (argument or "", decode(data)) if part.strip())
     if not prompt:
         raise UsageError(
@@ -47,8 +48,25 @@ def read_prompt(argument: str | None) -> str:
     return prompt
 
 
+async def _read_input(patience: float) -> bytes:
+    """Polled, since a blocking read would hold up the timeout and the signals."""
+    data, deadline = bytearray(), time.monotonic() + patience
+    while len(data) <= _MOST_INPUT_BYTES:
+        if select.select([sys.stdin], [], [], 0)[0]:
+            if not (chunk := os.read(sys.stdin.fileno(), 1_000_000)):
+                break
+            data += chunk
+        elif not data and time.monotonic() > deadline:
+            # CI runners leave a pipe open that nobody will ever write to.
+            _say(f"robota: Standard input was silent for {patience} s, so it is ignored.")
+            break
+        else:
+            await asyncio.sleep(0.01)
+    return bytes(data)
+
+
 async def run_once(
-    engine: Engine, prompt: str, output_format: str, timeout: float | None, fail_on_denial: bool
+    engine: Engine, argument: str | None, output_format: str, timeout: float | None, fail_on_denial: bool
 ) -> int:
     started = time.monotonic()
     for notice in engine.notices:
@@ -56,7 +74,7 @@ async def run_once(
     engine.subscribe(_show_progress)
     if output_format == "stream-json":
         _stream(engine)
-    end, code = await _run_until_stopped(engine, prompt, timeout)
+    end, code = await _run_until_stopped(engine, argument, timeout)
     if end.error:
         _say(f"robota: {end.error}")
     if end.denials:
@@ -68,12 +86,16 @@ async def run_once(
     return code or (3 if fail_on_denial and end.denials else 0)
 
 
-async def _run_until_stopped(engine: Engine, prompt: str, timeout: float | None) -> tuple[RunEnded, int]:
+async def _run_until_stopped(
+    engine: Engine, argument: str | None, timeout: float | None
+) -> tuple[RunEnded, int]:
     loop = asyncio.get_running_loop()
     stops: list[tuple[str, int]] = []
+    reading = asyncio.create_task(_read_prompt(argument))
 
     def stop(cause: str, code: int) -> None:
         stops.append((cause, code))
+        reading.cancel()
         engine.abort()
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -81,7 +103,11 @@ async def _run_until_stopped(engine: Engine, prompt: str, timeout: float | None)
             loop.add_signal_handler(number, stop, f"Stopped by {number.name}.", 128 + number)
     if timeout is not None:
         loop.call_later(timeout, stop, f"Stopped at --timeout {timeout:g}.", 1)
-    end = await engine.prompt(prompt)
+    await asyncio.wait([reading])
+    if stops:
+        cause, code = stops[0]
+        return RunEnded("aborted", "", error=f"{cause} Standard input was still being read.", cost=0), code
+    end = await engine.prompt(reading.result())
     if stops and end.status == "aborted":
         cause, code = stops[0]
         return replace(end, error=f"{cause} Go on with: robota -r {end.session_id[:8]}"), code
@@ -102,7 +128,7 @@ def _stream(engine: Engine) -> None:
         try:
             if line:
                 print_json(line | {"session_id": agent.session.id})
-        except BrokenPipeError:
+        except OSError:
             engine.abort()  # nobody is listening any more
 
     tools = [tool["name"] for tool in agent.state.prefix.prefix.tools] if agent.state.prefix else []

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.fake_api import call, calls, drops, fails, reply, says, stalls, text, thinking
-from tests.support import ROBOTA, git, wait_until, write
+from tests.support import REPOSITORY, ROBOTA, git, wait_until, write
 
 
 def test_a_bug_is_fixed_through_all_six_tools_and_the_session_resumes(robota, api, project):
@@ -137,6 +137,91 @@ def test_the_timeout_ends_a_stalled_run(robota, api):
     assert "--timeout" in run.stderr
 
 
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (None, 1)])
+def test_input_that_never_ends_holds_up_no_signal_and_no_timeout(api, project, number, code):
+    arguments = [ROBOTA, "-p", "go", "--output-format", "json", "--timeout", "60" if number else "1"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        if number:
+            process.stdin.write(b"x" * 500_000)  # more than a pipe holds, so robota is reading by now
+            process.stdin.flush()
+            process.send_signal(number)
+        else:
+            os.write(process.stdin.fileno(), b"x")
+
+        assert process.wait(timeout=30) == code
+        assert "Standard input" in json.loads(process.stdout.read())["result"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "code", "out", "error"),
+    [
+        ("<&- >&-", 0, "", "Glob *\n"),
+        ("2>&-", 0, "ok\n", ""),
+        ("2>/dev/full", 0, "ok\n", ""),
+        (">/dev/full", 1, "", "No space left on device\n"),
+        ("--output-format stream-json >/dev/full", 1, "", "No space left on device\n"),
+    ],
+)
+def test_a_closed_or_full_stream_gives_a_true_exit_code_and_no_traceback(
+    api, project, ending, code, out, error
+):
+    if "full" in ending and not os.path.exists("/dev/full"):
+        pytest.skip("this system has no /dev/full")
+    api.script(calls("Glob", pattern="*"), says("ok"))
+
+    run = subprocess.run(f"robota -p go {ending}", shell=True, input="", capture_output=True, text=True)
+
+    assert (run.returncode, run.stdout) == (code, out)
+    assert run.stderr.endswith(error)
+    assert "Error" not in run.stderr
+
+
+def test_the_manuals_ci_recipe_runs_and_fails_on_a_denial(api, project):
+    recipe = (REPOSITORY / "docs/scripting.md").read_text().split("## In CI")[1].split("```")[1]
+    api.script(calls("Write", filePath="a.py", content="x"), calls("Bash", command="touch b"), says("ok"))
+
+    run = subprocess.run(recipe.removeprefix("sh"), shell=True, capture_output=True)
+
+    assert (run.returncode, (project / "a.py").exists(), (project / "b").exists()) == (3, True, False)
+    assert json.loads((project / "result.json").read_text())["result"] == "ok"
+
+
+def test_a_session_whose_folder_a_command_deletes_is_saved_again(robota, api, project, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(project / "data"))
+    api.script(calls("Bash", command="git clean -xfd"), says("Cleaned."), says("ok"))
+    robota("-p", "tidy up", "--mode", "yolo")
+    assert "Removing data/" in api.last_results[0].text
+
+    robota("-c", "-p", "again")
+
+    assert [turn["content"][-1].get("text") for turn in api.last_request["messages"]] == [
+        "tidy up",
+        None,
+        None,
+        "Cleaned.",
+        "again",
+    ]
+
+
+def test_a_piped_binary_file_is_refused(api, project):
+    run = subprocess.run([ROBOTA, "-p", "go"], input=b"\x89PNG\r\n\x1a\n\0\0", capture_output=True)
+
+    assert (run.returncode, api.requests) == (2, [])
+    assert b"not text" in run.stderr
+
+
+def test_a_second_rule_after_a_space_is_not_taken_for_the_prompt(robota, api):
+    assert_short_failure(robota("-p", "--disallowedTools", "Write", "Edit", input="go"), 2, "commas")
+
+
+def test_a_session_that_lost_its_log_says_so(robota, api, home):
+    api.script(says("one"), says("two"))
+    robota("-p", "go")
+    next(home.rglob("entries.jsonl")).unlink()
+
+    assert "starts afresh" in robota("-c", "-p", "again").stderr
+
+
 def test_untrusted_rules_are_ignored_with_a_notice_until_robota_trust(robota, api, project):
     write(project / ".robota/settings.json", {"permissions": {"allow": ["Bash(touch *)"]}})
     api.script(*[calls("Bash", command="touch made"), says("ok")] * 2)
@@ -177,6 +262,7 @@ def assert_short_failure(run, code, cause):
         (["--disallowedTools", "Bash(rm"], "Bash(rm"),
         (["--max-turns", "0"], "--max-turns"),
         (["--wat"], "--wat"),
+        (["- fix this"], "after `--`"),
     ],
 )
 def test_bad_usage_names_its_cause_and_still_prints_json(robota, api, arguments, cause):
