@@ -130,6 +130,11 @@ def test_a_diff_numbers_its_lines_even_where_they_look_like_headers():
     ]
 
 
+def test_a_diff_shows_a_change_of_line_ends():
+    rows = calls.diff_rows(diffs.diff("f", "a\r\nb\n", "a\r\nb\r\n"))
+    assert [row.plain for row in rows] == ["  1   a", "  2 - b", "  2 + b\\r"]
+
+
 def approval(call, diff, cwd):
     decision = Decision((Part(call.subject, Verdict.ASK, "no rule covers it"),))
     return [row.plain for row in calls.approval_rows(ApprovalRequested("1", call, decision, diff), cwd)]

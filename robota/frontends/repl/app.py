@@ -1,6 +1,7 @@
 """The REPL: lines in, commands to the engine, and its questions put to the user."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -23,13 +24,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 async def run_repl(engine: Engine, prompt: str | None = None, *, resumed: bool = False) -> int:
     """Returns the exit code. The caller closes the engine."""
-    if can_draw():
-        from robota.frontends.repl.completion import Completions
-        from robota.frontends.repl.screen import Screen
-
-        repl = Repl(engine, Screen(engine, Completions(engine)))
-    else:
-        repl = Repl(engine, Terminal(engine))
+    repl = Repl(engine, _screen(engine) if can_draw() else Terminal(engine))
     code = await repl.run(repl.converse(prompt, resumed))
     try:
         if engine.agent.session.stored:
@@ -38,6 +33,18 @@ async def run_repl(engine: Engine, prompt: str | None = None, *, resumed: bool =
     except OSError:  # the terminal is gone, and a later flush would fail again and change the exit code
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return code
+
+
+def _screen(engine: Engine) -> Terminal:
+    gc.disable()  # loading makes many objects and no garbage, and the first prompt waits for it
+    try:
+        from robota.frontends.repl.completion import Completions
+        from robota.frontends.repl.screen import Screen
+
+        return Screen(engine, Completions(engine))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Repl:

@@ -114,8 +114,11 @@ def diff_rows(diff: str, safe: Callable[[str], str] = strip_controls) -> list[Te
     lines = _diff_lines(diff)
     digits = max((len(number) for number, _, _ in lines), default=0)
     room = max(window().columns - digits - 6, 8)
+    removed, added = ({strip_controls(text) for _, sign, text in lines if sign == side} for side in "-+")
+    alike = removed & added  # they may differ only in what cannot be seen, such as their line ends
     rows = []
     for number, sign, text in lines:
+        text = show_controls(text) if sign != " " and strip_controls(text) in alike else text
         style = {"+": GOOD, "-": BAD}.get(sign, "")
         for piece in chop_cells(safe(text).expandtabs(4), room) or [""]:
             rows.append(styled((f"  {number:>{digits}} ", QUIET), (f"{sign} {piece}", style)))

@@ -50,6 +50,7 @@ class Keys:
             ("c-c", drafting | answering, self._interrupt),
             ("s-tab, escape m", Condition(lambda: not self._draft.complete_state), self._cycle_mode),
             ("c-g, c-x c-e", editing, lambda _: screen.app.create_background_task(self._edit())),
+            ("c-l", True, self._clear),
             ("c-o", True, lambda _: screen.transcript.print_last_result()),
             ("c-t", True, lambda _: screen.transcript.toggle_thinking()),
             ("c-z", True, lambda _: screen.app.suspend_to_background()),
@@ -136,6 +137,10 @@ class Keys:
     def _end_input(self, event: KeyPressEvent) -> None:
         if not self._engine.running:
             self._screen.lines.put_nowait(None)
+
+    def _clear(self, event: KeyPressEvent) -> None:
+        event.app.renderer.clear()
+        self._screen.write("\n")  # tmux saves the live area whenever it is erased from the top row
 
     def _cycle_mode(self, event: KeyPressEvent) -> None:
         """The modes that are passed on the way leave nothing in the scrollback."""

@@ -18,6 +18,8 @@ def ask_trust(settings: Settings) -> bool:
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer
     print("Trust them? [y/N] ", end="", flush=True)
-    answer = sys.stdin.buffer.readline().decode(errors="replace")
-    print()
+    try:
+        answer = sys.stdin.buffer.readline().decode(errors="replace")
+    finally:
+        print()
     return Answer.parse(answer).choice == "yes"
