@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import errno
 import math
 import os
 import select
@@ -53,7 +54,13 @@ async def _read_input(patience: float) -> bytes:
     data, deadline = bytearray(), time.monotonic() + patience
     while len(data) <= _MOST_INPUT_BYTES:
         if select.select([sys.stdin], [], [], 0)[0]:
-            if not (chunk := os.read(sys.stdin.fileno(), 1_000_000)):
+            try:
+                chunk = os.read(sys.stdin.fileno(), 1_000_000)
+            except OSError as error:
+                if error.errno != errno.EBADF:  # nohup leaves it open for writing only
+                    raise
+                break
+            if not chunk:
                 break
             data += chunk
         elif not data and time.monotonic() > deadline:

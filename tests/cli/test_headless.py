@@ -156,6 +156,7 @@ def test_input_that_never_ends_holds_up_no_signal_and_no_timeout(api, project, n
     ("ending", "code", "out", "error"),
     [
         ("<&- >&-", 0, "", "Glob *\n"),
+        ("0>/dev/null", 0, "ok\n", "Glob *\n"),
         ("2>&-", 0, "ok\n", ""),
         ("2>/dev/full", 0, "ok\n", ""),
         (">/dev/full", 1, "", "No space left on device\n"),
