@@ -21,6 +21,9 @@ WATCH = """() => {
   const frame = (now) => { gaps.push(now - last); last = now; requestAnimationFrame(frame); };
   requestAnimationFrame(frame);
 }"""
+# A selector that searches the text would itself slow the frames.
+ENDED = """(words) => document.getElementById("stop").hidden
+  && document.getElementById("messages").lastChild.textContent.includes(words)"""
 
 
 def store_session(project, messages):
@@ -40,10 +43,8 @@ def stream(page, last_words):
     page.fill("#input", "go on")
     began = time.perf_counter()
     page.press("#input", "Enter")
-    page.wait_for_selector(f".assistant:last-child:not(.streaming):has-text('{last_words}')")
-    seconds = time.perf_counter() - began
-    page.wait_for_selector("#stop", state="hidden")
-    return seconds
+    page.wait_for_function(ENDED, arg=last_words, polling=20)
+    return time.perf_counter() - began
 
 
 def measure(page, api, address, messages):

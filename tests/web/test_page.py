@@ -154,10 +154,14 @@ def test_keys_typed_as_an_approval_appears_do_not_answer_it(page, serve, api, pr
     for key in ("Enter", "Space", "y", "Escape", "Enter"):
         page.clock.run_for(400)
         page.keyboard.press(key)
+    page.get_by_label("Reason, if you deny").click()
+    for key in "not that file":
+        page.clock.run_for(100)
+        page.keyboard.press(key)
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Deny")).to_be_focused()
+    page.get_by_label("Reason, if you deny").press("Enter")
     page.clock.resume()
-    expect(page.get_by_role("button", name="Deny")).to_be_enabled()
-    page.get_by_label("Reason, if you deny").fill("not that file")
-    page.keyboard.press("Enter")
 
     idle_after(page, "Understood.")
     assert "not that file" in api.last_results[0].text
@@ -240,7 +244,9 @@ def test_trust_the_pickers_and_a_plan_work_at_phone_width(page, serve, api, proj
     expect(page.locator("#mode")).to_have_text("acceptEdits")
     for name, choice in [("mode", "plan"), ("model", "my-own-model"), ("thinking", "high")]:
         page.locator(f"#{name}").press("Enter")
-        page.locator(".picker input").fill(choice)
+        page.locator(".picker input").press("ArrowDown")
+        page.locator(".picker input").click()
+        page.keyboard.type(choice)
         page.keyboard.press("Enter")
         expect(page.locator(f"#{name}")).to_contain_text(choice)
         expect(page.locator(f"#{name}")).to_be_focused()

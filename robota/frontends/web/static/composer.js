@@ -113,7 +113,9 @@ input.onpaste = (event) => {
   event.preventDefault();
   attach(event.clipboardData.files);
 };
-document.ondragover = (event) => event.dataTransfer.types.includes("Files") && event.preventDefault();
+document.ondragover = (event) => {
+  if (event.dataTransfer.types.includes("Files")) event.preventDefault();
+};
 document.ondrop = (event) => {
   if (event.dataTransfer.files.length) event.preventDefault();
   attach(event.dataTransfer.files);

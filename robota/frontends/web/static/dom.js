@@ -63,7 +63,9 @@ export function toast(text, kind = "info") {
 export function modal(name, title, ...children) {
   const head = h("header", h("h2", title), iconButton("close", "Close", () => dialog.close()));
   const dialog = h(`dialog.${name}`, { ariaLabel: title, onclose: () => dialog.remove() }, head, ...children);
-  dialog.onmousedown = (event) => event.target === dialog && dialog.close();
+  dialog.onmousedown = (event) => {
+    if (event.target === dialog) dialog.close();
+  };
   document.body.append(dialog);
   dialog.showModal();
   return dialog;

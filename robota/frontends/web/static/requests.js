@@ -26,6 +26,7 @@ function setArmed(value) {
 
 function noteKey(event) {
   lastKey = performance.now();
+  if (event.target.matches("#request :is(input, textarea)")) return; // these keys are meant for the question
   if (shown && (!armed || event.repeat)) waitForQuiet();
 }
 addEventListener("keydown", noteKey, true);
@@ -36,7 +37,9 @@ const answer = (fields) => armed && call("extension_ui_response", { id: shown.id
 const button = (label, fields, style = "") =>
   h(`button${style}`, { type: "button", onclick: () => answer(fields()) }, label);
 
-const onEnter = (fields) => (event) => event.key === "Enter" && !event.isComposing && answer(fields());
+const onEnter = (fields) => (event) => {
+  if (event.key === "Enter" && !event.isComposing) answer(fields());
+};
 
 function confirm({ call: { name, arguments: args }, decision, diff, rules }) {
   const deny = () => ({ value: false, reason: reason.value });
