@@ -1,6 +1,5 @@
 """What a conversation is made of. These classes are also the stored form: see docs/compatibility.md."""
 
-import difflib
 import re
 import time
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 
+MENTION_ID = "mention_"  # starts the id of the Read behind an `@path`, which the model did not call
 DONE_MARK = re.compile(r"\[DONE:(\d{1,4})\]")  # ticks a step of the checklist, and is never displayed
 
 
@@ -111,6 +111,7 @@ class ToolResult:
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
+    cut_short: Literal["denied", "skipped", "stopped"] | None = None  # where the tool is not to blame
     diff: str = ""  # for people; the model does not get it
     seen: dict[str, str] = field(default_factory=dict)  # real path to content hash, for files now fully known
     call_id: str = ""
@@ -150,12 +151,3 @@ class Plan:
             return self.text.strip()
         steps = "\n".join(f"{number}. {step}" for number, step in enumerate(self.steps, 1))
         return f"{self.text.strip()}\n\nPlan:\n\n{steps}"
-
-
-def unified_diff(name: str, before: str, after: str) -> str:
-    """A diff with `---`, `+++` and `@@` lines, in which only LF ends a line."""
-    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before, after))
-    lines = difflib.unified_diff(old, new, name, name)
-    return "".join(
-        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
-    )

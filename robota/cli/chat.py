@@ -10,6 +10,7 @@ from robota import __version__
 from robota.cli import SUBCOMMANDS, options
 from robota.cli.common import engine_from, run_async, settings_from, trust_notices, warn
 from robota.errors import UsageError
+from robota.loading import loading
 
 app = options.new_app(completion=True)
 _RULE = re.compile(r"(Bash|Read|Write|Edit|Glob|Grep)(\(.*\))?")
@@ -62,7 +63,8 @@ def chat(
     if timeout is not None and not timeout > 0:
         raise UsageError("--timeout needs a number of seconds above 0.")
 
-    from robota.frontends.headless import run_once
+    with loading():
+        from robota.frontends.headless import run_once
 
     settings = settings_from(ctx.params)
     warn(trust_notices(settings))
@@ -71,9 +73,10 @@ def chat(
 
 
 def _repl(ctx: Context, prompt: str | None, *, resumed: bool) -> int:
-    from robota.frontends.repl.app import run_repl
-    from robota.frontends.repl.trust import ask_trust
-    from robota.settings.trust import record_trust
+    with loading():
+        from robota.frontends.repl.app import run_repl
+        from robota.frontends.repl.trust import ask_trust
+        from robota.settings.trust import record_trust
 
     settings = settings_from(ctx.params)
     if settings.untrusted and sys.stdin.isatty() and ask_trust(settings):

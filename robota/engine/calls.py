@@ -24,7 +24,9 @@ from robota.undo.checkpoint import Checkpoint
 from robota.undo.store import Snapshot
 
 T = TypeVar("T")
-_STOPPED = ToolResult("Cancelled: the user stopped the run, and this call changed nothing.", is_error=True)
+_STOPPED = ToolResult(
+    "Cancelled: the run was stopped, and this call changed nothing.", True, cut_short="stopped"
+)
 
 
 class DeniedError(ToolError):
@@ -38,14 +40,15 @@ class Attempt:
     agent: Agent
     call: ToolCall
     result: ToolResult = _STOPPED
-    denied: bool = False
     room: int = MAX_RESULT_BYTES
 
     async def run(self) -> None:
         try:
             await self._run()
+        except DeniedError as error:
+            self.result = ToolResult(str(error), is_error=True, cut_short="denied")
         except ToolError as error:
-            self.result, self.denied = ToolResult(str(error), is_error=True), isinstance(error, DeniedError)
+            self.result = ToolResult(str(error), is_error=True)
         except Exception as error:
             self.result = ToolResult(
                 f"{self.call.name} failed: {type(error).__name__}: {error}", is_error=True
@@ -153,7 +156,7 @@ class Attempt:
             await self._execute(tool, args, Run(agent.workspace, on_output=on_output, confine=confine))
         except asyncio.CancelledError:
             text = f"The user stopped this command, perhaps half-way. Its last output:\n{''.join(output)}"
-            self.result = ToolResult(text.removesuffix(" Its last output:\n"), is_error=True)
+            self.result = ToolResult(text.removesuffix(" Its last output:\n"), True, cut_short="stopped")
             raise
         finally:
             await to_the_end(self._checkpoint_command(before))

@@ -54,7 +54,7 @@ class Engine:
     # Runs
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> "asyncio.Task[RunEnded]":
-        self._require_idle()
+        self.require_idle()
         item = _message(text, images, steer=False)
         self.agent.note_changed_instructions()
         self.queue.append(item)
@@ -89,7 +89,7 @@ class Engine:
 
     def compact(self, focus: str = "") -> "asyncio.Task[RunEnded]":
         """A run like any other: it can be aborted, and what is typed meanwhile is delivered after it."""
-        self._require_idle()
+        self.require_idle()
 
         async def work() -> None:
             if not await compaction.compact(self.agent, focus):
@@ -159,7 +159,7 @@ class Engine:
             )
         return "aborted" if self._aborted else "done", ""
 
-    def _require_idle(self) -> None:
+    def require_idle(self) -> None:
         if self.running:
             raise UsageError("A run is under way. Stop it first, or wait for its end.")
 
@@ -211,11 +211,11 @@ class Engine:
     # Sessions. Those that switch return notices to show.
 
     async def new_session(self) -> list[str]:
-        self._require_idle()
+        self.require_idle()
         return await self._switch(Session())
 
     async def resume(self, reference: str, *, fork: bool = False) -> list[str]:
-        self._require_idle()
+        self.require_idle()
         header = find_session(reference)
         if header.id == self.agent.session.id and not fork:
             return []
@@ -254,8 +254,8 @@ class Engine:
 
     async def reload(self) -> list[str]:
         """Read settings, instruction files and skills again, and start a new prefix."""
-        self._require_idle()
-        agent, old = self.agent, self.agent.settings
+        self.require_idle()
+        agent, old, mode = self.agent, self.agent.settings, self.agent.mode
         settings = load_settings(old.cwd, old.flags)
         provider = (
             agent.provider if settings.connection == old.connection else self._connect(settings.connection)
@@ -264,7 +264,8 @@ class Engine:
         if provider is not agent.provider:
             provider, agent.provider = agent.provider, provider
             await provider.close()
-        agent.emit(ModeChanged(agent.mode, agent.gate.unasked(agent.mode)))
+        if agent.mode != mode:
+            agent.emit(ModeChanged(agent.mode, agent.gate.unasked(agent.mode)))
         return [*settings.notices, *agent.gate.notices, *agent.context.notices]
 
     # Plans and undo. See `plans` and `history` for the calls that only look.
@@ -275,14 +276,14 @@ class Engine:
         return export_text(target, plans.current(self.agent).markdown() + "\n", overwrite=overwrite)
 
     def implement_plan(self, mode: str) -> "asyncio.Task[RunEnded]":
-        self._require_idle()
+        self.require_idle()
         kickoff = plans.kickoff(self.agent)
         self.set_mode(mode)
         return self.prompt(kickoff)
 
     async def reverse(self, reversal: history.Reversal) -> list[str]:
         """Carry out a previewed undo, redo or rewind. Returns the files that changed since the preview."""
-        self._require_idle()
+        self.require_idle()
         return await to_the_end(history.carry_out(self.agent, reversal))
 
     async def close(self) -> None:

@@ -21,7 +21,9 @@ from robota.sessions.entries import Checklist, Dropped, Note
 
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "server_timeout", "compaction")
 _MOST_CONTINUATIONS = 3
-_SKIPPED = ToolResult("Skipped: the user sent a new message first. Read it before you go on.", is_error=True)
+_SKIPPED = ToolResult(
+    "Skipped: the user sent a new message first. Read it before you go on.", True, cut_short="skipped"
+)
 
 
 class TurnLimitError(RobotaError):
@@ -166,7 +168,7 @@ class Loop:
         call = attempt.call
         result = replace(attempt.result, call_id=call.id, tool=call.name, time=time.time())
         self.agent.session.add(result)
-        if attempt.denied:
+        if result.cut_short == "denied":
             self.denials.append(call)
         self.agent.emit(ToolEnded(call, result))
         return self._repeats.count(call, result)

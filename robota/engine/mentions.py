@@ -11,7 +11,7 @@ from robota.engine.calls import Attempt
 from robota.engine.compaction import room_for_results, share_of
 from robota.engine.notes import deliver
 from robota.events import Queued, ToolEnded
-from robota.messages import ToolCall
+from robota.messages import MENTION_ID, ToolCall
 
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|((?:\\ |\S)+))')
 _MOST_ATTACHMENTS = 20
@@ -22,7 +22,7 @@ async def deliver_with_mentions(agent: Agent, item: Queued) -> None:
     try:
         paths = _mentioned_paths(agent, item.text)
         for path in paths:
-            attempt = Attempt(agent, ToolCall(f"mention_{uuid.uuid4().hex[:12]}", "Read", {"filePath": path}))
+            attempt = Attempt(agent, ToolCall(MENTION_ID + uuid.uuid4().hex[:12], "Read", {"filePath": path}))
             attempt.room = share_of(room_for_results(agent), len(paths))
             try:
                 await attempt.run()
@@ -47,10 +47,14 @@ def _mentioned_paths(agent: Agent, text: str) -> list[str]:
     found: dict[str, None] = {}
     for quoted, bare in _MENTION.findall(text):
         word = quoted or bare.replace("\\ ", " ")
-        for path in (word, word.rstrip(".,;:!?)'\"`")):
+        trimmed = word.rstrip(".,;:!?)'\"`")
+        for path in (word, trimmed):
             if path and "\0" not in path and os.path.exists(agent.workspace.resolve(path)):
                 found[path] = None
                 break
+        else:
+            if "\n" not in text and re.search(r"/|\.\w", trimmed):  # pasted code is full of decorators
+                agent.notice(f"There is no file {trimmed}, so nothing is attached for it.")
     if len(found) > _MOST_ATTACHMENTS:
         agent.notice(f"Only the first {_MOST_ATTACHMENTS} of {len(found)} mentioned files are attached.")
     return list(found)[:_MOST_ATTACHMENTS]

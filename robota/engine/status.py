@@ -33,7 +33,7 @@ class Status:
 
 def status_of(agent: Agent) -> Status:
     state, info = agent.state, agent.info
-    cost = None if state.unpriced or info.price is None else state.cost
+    cost = None if state.unpriced or (info.price is None and not state.cost) else state.cost
     tokens = state.conversation.tokens
     return Status(
         agent.mode, agent.model, agent.thinking, tokens, info.context_window, state.usage, cost, state.todos

@@ -59,8 +59,9 @@ def reload(agent: Agent, settings: Settings) -> None:
 
 
 def _stored_mode(agent: Agent, notices: list[str]) -> Mode:
-    """A new session starts as the process did."""
+    """A new session starts as the process did, unless that means returning to a bypass that the user left."""
     default = agent.settings.modes[agent.settings.mode]
+    default = agent.mode if default.bypasses else default
     name = agent.state.chosen.get("mode", default.name)
     mode = agent.settings.modes.get(name)
     if mode is None:

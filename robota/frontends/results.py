@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from robota.events import CompactionEnded, Event, ReplyEnded, RetryStarted, RunEnded, ToolEnded
-from robota.messages import Json
+from robota.messages import MENTION_ID, Json
 
 _SUBTYPES = {"done": "success", "max_turns": "error_max_turns", "max_budget": "error_max_budget_usd"}
 
@@ -45,7 +45,7 @@ def stream_line(event: Event) -> Json | None:
             message: Json = {"role": "assistant", "model": reply.model, "content": reply.content}
             message |= {"stop_reason": reply.stop_reason, "usage": asdict(reply.usage)}
             return {"type": "assistant", "message": message, "parent_tool_use_id": None}
-        case ToolEnded(call, outcome) if not call.id.startswith("mention_"):
+        case ToolEnded(call, outcome) if not call.id.startswith(MENTION_ID):
             block: Json = {"type": "tool_result", "tool_use_id": call.id}
             block |= {"content": outcome.text, "is_error": outcome.is_error}
             return {

@@ -6,7 +6,6 @@ whole process, so only the command line enables it.
 """
 
 import ast
-import gc
 import importlib
 import importlib.util
 import os
@@ -16,6 +15,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
+
+from robota.loading import loading
 
 _LAZY = re.compile(r"anthropic(\.types(\.\w+)*|\.lib\._tracing)?")
 # The client imports these functions at once, and hundreds of types with them, but seldom calls them.
@@ -39,15 +40,13 @@ def load() -> None:
     if _enabled and "anthropic" not in sys.modules:
         finder = _Finder()
         sys.meta_path.insert(0, finder)
-        gc.disable()  # an import makes many objects and no garbage
         try:
-            from anthropic import AsyncAnthropic  # noqa: F401
+            with loading():
+                from anthropic import AsyncAnthropic  # noqa: F401
         except Exception:
             sys.meta_path.remove(finder)
             for name in [name for name in sys.modules.copy() if name.partition(".")[0] == "anthropic"]:
                 del sys.modules[name]
-        finally:
-            gc.enable()
     importlib.import_module("anthropic")
 
 

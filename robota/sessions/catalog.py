@@ -114,7 +114,7 @@ def _read_header(directory: Path) -> Header | None:
         return Header.model_validate(data | {"id": directory.name})
     try:
         updated = (directory / LOG_NAME).stat().st_mtime
-        header = Header.of(directory.name, State.of(Log(directory).read()), updated)
+        header = Header.of(directory.name, State.of(Log(directory).current_branch()), updated)
     except OSError:
         if version == FORMAT_VERSION:
             return None

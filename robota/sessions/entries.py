@@ -144,6 +144,9 @@ Entry = (
     | Redone
 )
 
+# What a rewind takes back.
+CONVERSATION = (UserMessage, Reply, ToolResult, Compacted, Plan, Checklist, Note)
+
 # Entries refer to each other by a number that each line carries, so a damaged line shifts nothing.
 Numbered = tuple[int, Entry]
 

@@ -2,12 +2,14 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from robota.sessions.entries import Entry, Numbered, decode, encode
+from robota.sessions.entries import CONVERSATION, Entry, Numbered, Redone, Undone, decode, encode
 
 LOG_NAME = "entries.jsonl"
+_REVERSAL = re.compile(rb'"type": ?"(?:un|re)do"')
 
 
 class Log:
@@ -28,6 +30,20 @@ class Log:
                 yield numbered
             elif line.strip():
                 self.damaged += 1
+
+    def current_branch(self) -> Iterator[Numbered]:
+        """The entries, less the conversation that was rewound. What was spent, chosen or changed stays."""
+        # Two passes, so that a log of any length is never in memory as a whole.
+        reversals = list(filter(None, map(decode, filter(_REVERSAL.search, self._lines()))))
+        void = {entry.undo for _, entry in reversals if isinstance(entry, Redone) and entry.conversation}
+        rewound = [
+            range(entry.rewind_to, number)
+            for number, entry in reversals
+            if isinstance(entry, Undone) and entry.rewind_to is not None and number not in void
+        ]
+        for number, entry in self.read():
+            if not (isinstance(entry, CONVERSATION) and any(number in span for span in rewound)):
+                yield number, entry
 
     def _lines(self) -> Iterator[bytes]:
         tail = b""

@@ -14,7 +14,7 @@ from robota.messages import Message, Reply, ToolResult, UserMessage
 from robota.sessions.catalog import HEADER_NAME, Header, sessions_dir
 from robota.sessions.entries import Chosen, Compacted, Damaged, Entry, Redone, Undone
 from robota.sessions.log import Log
-from robota.sessions.state import State, current_branch
+from robota.sessions.state import State
 from robota.text import count
 
 _LOCK_NAME = "lock"
@@ -56,7 +56,7 @@ class Session:
         return session
 
     def _load(self) -> None:
-        self.state = State.of(self._log.read())
+        self.state = State.of(self._log.current_branch())
         self._log.end_torn_line()
         self.stored = True
         if not self._log.last_number:
@@ -77,7 +77,7 @@ class Session:
         self.stored |= typed
         self._write(sync=sync, header=typed)
         if isinstance(entry, Undone | Redone):
-            self.state = State.of(self._log.read())
+            self.state = State.of(self._log.current_branch())
 
     def save(self) -> None:
         self._write(sync=True, header=True)
@@ -123,7 +123,7 @@ def transcript(log: Log) -> list[tuple[int, Message | Compacted]]:
     """What people see of a session, by entry number: compacted turns too, rewound ones not."""
     return [
         (number, entry)
-        for number, entry in current_branch(log.read())
+        for number, entry in log.current_branch()
         if isinstance(entry, Reply | ToolResult | Compacted)
         or (isinstance(entry, UserMessage) and entry.typed)
     ]

@@ -25,7 +25,6 @@ from robota.sessions.entries import (
 
 BYTES_PER_TOKEN = 3  # on the low side, so that an estimate errs towards compacting early
 _IMAGE_TOKENS = 2000
-_CONVERSATION = (UserMessage, Reply, ToolResult, Compacted, Plan, Checklist, Note)
 
 
 @dataclass(slots=True)
@@ -126,7 +125,7 @@ class State:
     @classmethod
     def of(cls, entries: Iterable[Numbered]) -> "State":
         state = cls()
-        for number, entry in current_branch(entries):
+        for number, entry in entries:
             state.apply(number, entry)
         return state
 
@@ -199,22 +198,6 @@ class State:
                 self.plan, self.todos = entry, tuple(map(Todo, entry.steps))
             case Checklist():
                 self.todos = entry.todos
-
-
-def current_branch(entries: Iterable[Numbered]) -> list[Numbered]:
-    """The entries, less the conversation that was rewound. What was spent, chosen or changed stays."""
-    entries = list(entries)
-    void = {entry.undo for _, entry in entries if isinstance(entry, Redone) and entry.conversation}
-    rewound = [
-        range(entry.rewind_to, number)
-        for number, entry in entries
-        if isinstance(entry, Undone) and entry.rewind_to is not None and number not in void
-    ]
-    return [
-        (number, entry)
-        for number, entry in entries
-        if not (isinstance(entry, _CONVERSATION) and any(number in span for span in rewound))
-    ]
 
 
 def estimate_tokens(message: Message) -> int:

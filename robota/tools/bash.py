@@ -17,6 +17,11 @@ from robota.tools.process import Process, describe_exit
 MAX_TIMEOUT_MS = 600_000
 _SETTLE_SECONDS = 0.2  # for stragglers such as `> >(tee log)`, which end just after the shell
 
+_CONFINED = (
+    "[This ran in the user's sandbox: only the workspace and /tmp are writable, .git is not, and the network "
+    "may be off. A line of nothing but git add, commit, fetch, pull or push usually runs outside it.]"
+)
+
 
 class BashArgs(ToolArgs):
     command: str = Field(min_length=1)
@@ -94,6 +99,8 @@ async def _wait(process: Process, args: BashArgs, run: Run) -> ToolResult:
         if process.exit_code != 0:
             notes.append(describe_exit(process.exit_code))
     failed = bool(notes)
+    if failed and run.confine:
+        notes.insert(0, _CONFINED)
     process.drain()
     text = process.output.text(run.room * 9 // 10).rstrip("\n")  # the rest is for the notes
     if not process.ended.done():

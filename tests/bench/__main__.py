@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import agents, parts, soak
+from tests.bench import agents, page, parts, soak
 
 PARTS = {
     "start": parts.start_up,
@@ -15,6 +15,7 @@ PARTS = {
     "gate": parts.gate,
     "search": parts.search,
     "scaling": parts.scaling,
+    "page": page.report,
     "soak": soak.report,
 }
 ISOLATE = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]

@@ -341,12 +341,15 @@ async def test_mentions_attach_files_through_the_gate(start, api, project):
     write(project / ".env", "TOKEN=hidden")
     api.script(says("ok"))
 
-    await start(deny=("Read(.env)",)).ask('see @"my notes.txt", @b.txt. and @.env, not @property or me@b.txt')
+    driver = start(deny=("Read(.env)",))
+
+    await driver.ask('see @"my notes.txt", @b.txt. and @.env, not @property, @gone.txt or me@b.txt')
 
     assert api.last_user_text.count("<attached") == 3
     assert "visible words" in api.last_user_text
     assert "more words" in api.last_user_text
     assert "hidden" not in str(api.requests)
+    assert ["gone.txt" in notice.text for notice in driver.of(Notice)] == [True]
 
 
 async def test_a_skill_is_run_by_name_read_unasked_and_grants_nothing(start, api, home):

@@ -94,7 +94,7 @@ async def test_a_modes_thinking_level_applies_on_entry_and_the_users_returns(sta
     assert [body["output_config"]["effort"] for body in api.requests] == ["low", "high", "low"]
 
 
-async def test_neither_cycling_nor_going_back_lands_on_a_bypass(start):
+async def test_neither_cycling_nor_going_back_nor_a_new_session_lands_on_a_bypass(start):
     driver = start({"modes": {"acceptEdits": {"policy": "bypassPermissions"}}}, mode="yolo")
     engine = driver.engine
     engine.set_mode("ask")
@@ -104,6 +104,8 @@ async def test_neither_cycling_nor_going_back_lands_on_a_bypass(start):
     assert [engine.cycle_mode().name for _ in range(3)] == ["default", "plan", "default"]
     assert [engine.set_mode("back").name for _ in range(2)] == ["plan", "default"]
     assert all(event.unasked for event in driver.of(ModeChanged))
+    await engine.new_session()
+    assert driver.agent.mode.name == "default"
 
 
 @pytest.mark.parametrize(

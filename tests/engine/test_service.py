@@ -217,5 +217,5 @@ async def test_cost_is_counted_once_and_survives_a_resume(start, api):
         usage.input_tokens * 2 + usage.cache_creation_input_tokens * 2.5 + usage.cache_read_input_tokens * 0.1
     )
     assert end.cost == pytest.approx((prompt + usage.output_tokens * 10) / 1e6)
-    assert start(newest=True).engine.status.cost == pytest.approx(end.cost)
+    assert start(newest=True, model="local").engine.status.cost == pytest.approx(end.cost)
     assert start(model="local").engine.status.cost is None

@@ -2,7 +2,6 @@ import json
 import resource
 import signal
 import stat
-from pathlib import Path
 
 import pytest
 
@@ -12,8 +11,6 @@ from robota.sessions.catalog import find_session, list_sessions, sessions_dir
 from robota.sessions.session import SessionInUseError, delete_session
 from tests.fake_api import call, calls, reply, says, text, thinking
 from tests.support import write
-
-FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
 
 
 @pytest.fixture

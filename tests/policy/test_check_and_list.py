@@ -121,7 +121,9 @@ def test_check_loads_neither_the_engine_nor_the_provider(project):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
     assert "robota.permissions.gate" in imports
-    assert not [name for name in ("anthropic", "robota.engine.core", "robota.sessions", "rich") if name in imports]
+    assert not [
+        name for name in ("anthropic", "robota.engine.core", "robota.sessions", "rich") if name in imports
+    ]
 
 
 def test_hidden_characters_in_a_call_are_spelt_out(permissions):

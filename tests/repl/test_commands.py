@@ -129,7 +129,7 @@ def test_background_jobs_are_listed_and_stopped(robota, api):
     api.script(calls("Bash", command="sleep 600", background=True), says("Started."))
     done = robota("--allowedTools", "Bash", input="serve\n/jobs\n/jobs stop 7\n/jobs stop 1\n/jobs\n")
     assert re.search(
-        r"1  running  sleep 600.*no job 7.*Stopped job 1.*1  ended  sleep 600", done.stdout, re.DOTALL
+        r"1  running  sleep 600.*no job 7.*Job 1 has ended.*1  ended  sleep 600", done.stdout, re.DOTALL
     )
 
 

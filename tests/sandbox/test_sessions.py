@@ -37,6 +37,7 @@ def test_a_one_liner_is_confined_while_tests_and_an_approved_commit_run(
     assert done.returncode == 0
     reasons = ["Read-only file system"] * 2 + ["PermissionError", "ConnectionRefusedError"]
     assert [reason in result.text for reason, result in zip(reasons, stopped, strict=True)] == [True] * 4
+    assert all("the user's sandbox" in result.text for result in stopped)
     assert "1 passed" in tested.text and not committed.is_error
     assert "Add a test" in git(project, "log")
     assert not (project / ".robota").exists() and not (project / ".claude").exists()

@@ -1,7 +1,6 @@
 """The REPL: lines in, commands to the engine, and its questions put to the user."""
 
 import asyncio
-import gc
 import os
 import signal
 import sys
@@ -11,12 +10,13 @@ from typing import Any
 
 from robota import __version__
 from robota.engine.core import Engine
-from robota.errors import RobotaError, UsageError
+from robota.errors import RobotaError
 from robota.events import Answer, ApprovalEnded, ApprovalRequested, Event, RunEnded
 from robota.frontends.repl import calls, commands
 from robota.frontends.repl.commands.modes import offer_plan
 from robota.frontends.repl.printer import QUIET, STDIN, can_draw
 from robota.frontends.repl.terminal import Terminal
+from robota.loading import loading
 from robota.paths import shorten
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -36,15 +36,11 @@ async def run_repl(engine: Engine, prompt: str | None = None, *, resumed: bool =
 
 
 def _screen(engine: Engine) -> Terminal:
-    gc.disable()  # loading makes many objects and no garbage, and the first prompt waits for it
-    try:
+    with loading():
         from robota.frontends.repl.completion import Completions
         from robota.frontends.repl.screen import Screen
 
         return Screen(engine, Completions(engine))
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class Repl:
@@ -120,11 +116,6 @@ class Repl:
 
     def is_for_robota(self, line: str) -> bool:
         return line.startswith("!") or commands.is_command(line.split(maxsplit=1)[0], self.engine)
-
-    def require_idle(self) -> None:
-        """For commands that would otherwise ask their questions first, and be refused after."""
-        if self.engine.running:
-            raise UsageError("A run is under way. Stop it first, or wait for its end.")
 
     async def confirm(self, question: str) -> bool:
         return Answer.parse(await self.terminal.ask(f"{question} [y/N]")).choice == "yes"

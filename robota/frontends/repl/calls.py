@@ -29,12 +29,6 @@ _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _EXIT_CODE = re.compile(r"(?:^|\n)Exit code (\d+)\Z")
 _FILLER = re.compile(r"\s*|[-=_]{20,}|\(no output\)")  # lines that are not worth one of the few rows
 _OUTPUT_ROWS, _DIFF_ROWS = 4, 40
-_NOT_RUN = {
-    "Permission denied": "denied",
-    "Skipped:": "skipped",
-    "Cancelled:": "stopped",
-    "The user stopped": "stopped",
-}
 
 
 def title(call: ToolCall, cwd: Path) -> Text:
@@ -69,9 +63,7 @@ def _outcome(call: ToolCall, result: ToolResult) -> str:
     if result.is_error:
         if result.seconds and (exited := _EXIT_CODE.search(result.text)):
             return f"exit {exited[1]}"
-        # A command that ran has a duration, whatever words its output begins with.
-        words = (word for start, word in _NOT_RUN.items() if result.text.startswith(start))
-        return "failed" if result.seconds else next(words, "failed")
+        return result.cut_short or "failed"
     if result.diff:
         signs = [sign for _, sign, _ in _diff_lines(result.diff)]
         return f"+{signs.count('+')} -{signs.count('-')}"

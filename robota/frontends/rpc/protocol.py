@@ -224,7 +224,7 @@ class Protocol:
     # Directories
 
     async def _set_cwd(self, fields: commands.SetCwd) -> Json | _AfterTrust:
-        self._require_idle()
+        self.engine.require_idle()
         settings = load_settings(queries.find_directory(self.engine, fields.cwd), self._flags)
         if not settings.untrusted:
             return await self._open(settings)
@@ -257,7 +257,7 @@ class Protocol:
     # Undo
 
     async def _preview_undo(self, fields: commands.PreviewUndo) -> Json:
-        self._require_idle()
+        self.engine.require_idle()
         plan = history.plan_undo if fields.action == "undo" else history.plan_redo
         self._preview = key, reversal = uuid.uuid4().hex[:12], await plan(self.engine.agent)
         return {"previewId": key, **shapes.restore(reversal.files, self.engine.agent.settings.cwd)}
@@ -271,10 +271,6 @@ class Protocol:
             self._announce({"type": "session_changed"}, [])
         self._send({"type": "state_changed"})
         return {"skipped": skipped}
-
-    def _require_idle(self) -> None:
-        if self.engine.running:
-            raise UsageError("A run is under way. Stop it first, or wait for its end.")
 
 
 def _parse(line: bytes | str) -> Json:

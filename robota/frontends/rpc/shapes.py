@@ -78,7 +78,7 @@ def outcome(item: ToolResult) -> Json:
 
 
 def result(item: ToolResult) -> Json:
-    details = {"diff": item.diff, "durationMs": milliseconds(item.seconds)}
+    details = {"diff": item.diff, "durationMs": milliseconds(item.seconds), "cutShort": item.cut_short}
     return {"content": _content(item.text, item.images), "details": details}
 
 

@@ -56,7 +56,7 @@ async def jobs(repl: "Repl", argument: str) -> None:
             )
         case ["stop", job_id]:
             await background.stop(job_id)
-            repl.out.say(f"Stopped job {job_id}.")
+            repl.out.say(f"Job {job_id} has ended.")
         case _:
             raise UsageError("Use /jobs, or /jobs stop ID.")
 

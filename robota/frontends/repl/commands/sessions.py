@@ -29,7 +29,7 @@ async def clear(repl: "Repl", argument: str) -> None:
 
 
 async def resume(repl: "Repl", argument: str) -> None:
-    repl.require_idle()
+    repl.engine.require_idle()
     reference = await _pick(repl, everywhere=bool(argument)) if argument in ("", "all") else argument
     if not reference:
         return

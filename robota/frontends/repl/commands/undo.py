@@ -37,17 +37,17 @@ async def diff(repl: "Repl", argument: str) -> None:
 
 
 async def undo(repl: "Repl", argument: str) -> None:
-    repl.require_idle()
+    repl.engine.require_idle()
     await _reverse(repl, await history.plan_undo(repl.agent), "Undo")
 
 
 async def redo(repl: "Repl", argument: str) -> None:
-    repl.require_idle()
+    repl.engine.require_idle()
     await _reverse(repl, await history.plan_redo(repl.agent), "Redo")
 
 
 async def rewind(repl: "Repl", argument: str) -> None:
-    repl.require_idle()
+    repl.engine.require_idle()
     words = argument.lower().split()
     scopes, numbers = (
         [_SCOPES[word] for word in words if word in _SCOPES],

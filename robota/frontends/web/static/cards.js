@@ -75,7 +75,7 @@ export class Card {
 
   finish({ content, details }, isError) {
     const text = textOf(content);
-    const verdict = isError && (/^Permission (denied)|^(Skipped|Cancelled)|^The user (stopped)/.exec(text)?.findLast(Boolean) ?? "failed");
+    const verdict = isError && (details.cutShort ?? "failed");
     const time = details.durationMs >= 1000 && duration(details.durationMs);
     this.show(isError ? "failed" : "done", [verdict, time].filter(Boolean).join(" · "));
     const fill = () => {

@@ -1,0 +1,43 @@
+"""What a release stored must open in every later one. The fixtures are never edited."""
+
+import shutil
+from pathlib import Path
+
+from robota.engine import history
+from robota.sessions.catalog import sessions_dir
+from tests.fake_api import says
+from tests.support import write
+
+STORED = Path(__file__).with_name("stored")
+
+
+async def test_a_session_of_format_1_opens_whole_goes_on_and_can_be_undone(start, api, project):
+    shutil.copytree(STORED / "format-1", sessions_dir())
+    for file in sessions_dir().glob("*/*.json*"):
+        file.write_bytes(file.read_bytes().replace(b"/example/project", bytes(project)))
+    write(project / "a.txt", "one\n")
+    write(project / "b.txt", "new\n")
+
+    # The prefix names the directory, so the thinking that is signed against it has to go.
+    driver = start(resume="first format", append_system_prompt="Moved.")
+    agent = driver.agent
+
+    assert driver.engine.notices == []
+    prompts = [message.text for _, message in history.prompts(agent)]
+    assert prompts == ["Plan the change", "Carry it out", "Déjà vu? 日本語"]
+    assert (agent.mode.name, agent.thinking, agent.state.plan.text) == ("build", "low", "Count up.")
+    assert [todo.status for todo in agent.state.todos] == ["completed", "pending"]
+    assert agent.state.usage.output_tokens == 188
+    assert agent.session.transcript()[-1][1].thinking == "Recall."
+
+    api.script(says("ok"))
+    await driver.ask()
+    sent = str(api.requests[0]["messages"])
+    assert ("The file now says one." in sent, "It says one." in sent, "Forget this." in sent) == (
+        True,
+        True,
+        False,
+    )
+
+    await driver.engine.reverse(await history.plan_undo(agent))
+    assert {path.name: path.read_text() for path in project.glob("*.txt")} == {"a.txt": "zero\n"}
