@@ -25,6 +25,8 @@ from robota.tools.base import Workspace
 from robota.tools.registry import TOOLS, schema
 from robota.undo.store import UndoStore
 
+ALL_TOOLS = {**TOOLS, **SESSION_TOOLS}
+
 
 class Agent:
     """Shared by the modules of the engine. Front ends talk to `Engine`."""
@@ -136,13 +138,16 @@ class Agent:
         stored = self.state.prefix.appended if self.state.prefix else None
         appended = self.settings.flags.append_system_prompt or stored
         self.read_context(appended)
-        tools = tuple(schema(tool) for tool in (*TOOLS.values(), *SESSION_TOOLS.values()))
+        tools = tuple(schema(tool) for tool in ALL_TOOLS.values())
         prefix = Prefix(self.context.system, tools)
         if not self.state.prefix or prefix != self.state.prefix.prefix:
             self.session.add(NewPrefix(prefix, self._instruction_hashes(), appended))
 
-    def note_changed_instructions(self) -> None:
-        """The system prompt cannot change, so news of an instruction file travels as a note."""
+    def update_instructions(self) -> None:
+        """The first run fixes the system prompt. Later news of an instruction file travels as a note."""
+        if self.state.prefix is None:
+            self.start_prefix()
+            return
         self.read_context()
         known, current = self.state.files, self._instruction_hashes()
         changed = [

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from robota.decisions import Decision, Verdict
-from robota.engine.agent import Agent
-from robota.engine.checklist import SESSION_TOOLS, SubmitPlanArgs, TodoWriteArgs
+from robota.engine.agent import ALL_TOOLS, Agent
+from robota.engine.checklist import SubmitPlanArgs, TodoWriteArgs
 from robota.errors import RobotaError, ToolError
 from robota.events import Answer, ApprovalRequested, ChecklistChanged, ToolOutput, ToolStarted
 from robota.messages import FileChange, ToolCall, ToolResult
@@ -188,11 +188,10 @@ def only_reads(call: ToolCall) -> bool:
 
 
 def _find_tool(name: str) -> Tool:
-    tools = {**TOOLS, **SESSION_TOOLS}
-    if name not in tools:
-        guess = nearest(name, tools)
-        raise ToolError(f"There is no tool named {name}. Use {guess or 'one of ' + ', '.join(tools)}.")
-    return tools[name]
+    if name not in ALL_TOOLS:
+        guess = nearest(name, ALL_TOOLS)
+        raise ToolError(f"There is no tool named {name}. Use {guess or 'one of ' + ', '.join(ALL_TOOLS)}.")
+    return ALL_TOOLS[name]
 
 
 def _refusal(outcome: str, answer: Answer, decision: Decision) -> str:

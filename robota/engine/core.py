@@ -56,7 +56,6 @@ class Engine:
     def prompt(self, text: str, images: Sequence[Image] = ()) -> "asyncio.Task[RunEnded]":
         self.require_idle()
         item = _message(text, images, steer=False)
-        self.agent.note_changed_instructions()
         self.queue.append(item)
         return self._start(lambda: asyncio.sleep(0))
 
@@ -105,6 +104,7 @@ class Engine:
             self.prompt(item.text, item.images)
 
     def _start(self, first: Callable[[], Coroutine[Any, Any, None]]) -> "asyncio.Task[RunEnded]":
+        self.agent.update_instructions()
         self._begun = self._aborted = False
         self._task = asyncio.create_task(self._run(first))
         return self._task

@@ -39,7 +39,7 @@ def enter(agent: Agent, session: Session, *, by_flags: bool) -> list[str]:
     notices += _answer_open_calls(session)
     _record_choices(agent, flags)
     changes_prompt = flags.append_system_prompt or flags.skills_dirs or not flags.context_files
-    if state.prefix is None or moved or changes_prompt:
+    if state.prefix and (moved or changes_prompt):
         agent.start_prefix()
     return notices
 

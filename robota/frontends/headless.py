@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+from robota.engine.agent import ALL_TOOLS
 from robota.engine.core import Engine
 from robota.errors import UsageError
 from robota.events import (
@@ -138,9 +139,8 @@ def _stream(engine: Engine) -> None:
         except OSError:
             engine.abort()  # nobody is listening any more
 
-    tools = [tool["name"] for tool in agent.state.prefix.prefix.tools] if agent.state.prefix else []
     facts = {"cwd": str(agent.settings.cwd), "model": agent.model, "permissionMode": agent.mode.name}
-    send({"type": "system", "subtype": "init", "tools": tools, **facts})
+    send({"type": "system", "subtype": "init", "tools": list(ALL_TOOLS), **facts})
     engine.subscribe(lambda event: send(stream_line(event)))
 
 

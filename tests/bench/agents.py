@@ -6,7 +6,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from tests.bench.measure import RUNS, QuickApi, run, sdk_import_seconds
+from tests.bench.measure import RUNS, QuickApi, run
 from tests.fake_api import calls, says
 from tests.support import write
 
@@ -86,6 +86,3 @@ def compare(project):
             f"  {label:22}"
             + "".join(f"{unit.format(it)} ({it / ours:.2f}x)".rjust(20) for it, ours, unit in units)
         )
-    print(
-        f"  robota's first request takes {medians['robota'][0] / sdk_import_seconds():.2f} of the SDK import."
-    )

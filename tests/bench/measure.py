@@ -8,11 +8,10 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
-from functools import cache
 
 from tests.fake_api import FakeApi, says
 
-RUNS = 5
+RUNS = 7  # after one that warms the caches
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,7 @@ def run(command, cwd, env=None):
 
 
 def median(measure):
-    measure()  # warms the caches
-    return statistics.median(measure() for _ in range(RUNS))
+    return in_turn([measure])[0]
 
 
 def timed(function):
@@ -47,9 +45,14 @@ def timed(function):
     return time.perf_counter() - started
 
 
-@cache
 def sdk_import_seconds():
-    return median(lambda: run([sys.executable, "-c", "import anthropic"], "/").seconds)
+    return run([sys.executable, "-c", "import anthropic"], "/").seconds
+
+
+def in_turn(measures):
+    """The median of each, taken in rounds, so that a slow moment of the machine falls on all of them."""
+    rounds = [[measure() for measure in measures] for _ in range(RUNS + 1)][1:]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 def show(what, value, remark=""):

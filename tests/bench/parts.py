@@ -21,7 +21,7 @@ from robota.settings.resolved import Flags
 from robota.tools.base import Run, Workspace
 from robota.tools.registry import TOOLS, parse_arguments
 from robota.undo.store import UndoStore
-from tests.bench.measure import QuickApi, median, run, sdk_import_seconds, show, timed
+from tests.bench.measure import QuickApi, in_turn, median, run, sdk_import_seconds, show, timed
 from tests.fake_api import calls, says
 from tests.support import REPOSITORY, write
 
@@ -54,14 +54,34 @@ def typing(project):
 
 def start_up(project):
     write(project / ".robota/settings.json", {"permissions": {"deny": ["Bash(rm -rf *)"]}})
-    sdk = sdk_import_seconds()
-    show("SDK import", f"{sdk:.2f} s")
-    for arguments in (["--version"], ["--help"], ["permissions", "check", "Bash", "git log | head"]):
-        seconds = median(lambda: run(["robota", *arguments], project).seconds)
-        show(" ".join(arguments[:2]), f"{seconds:.2f} s", f"{seconds / sdk:.2f} of the SDK import")
-    first, later = map(statistics.median, zip(*(typing(project) for _ in range(5)), strict=True))
-    show("REPL accepts typing", f"{first:.2f} s", f"{first / sdk:.2f} of the SDK import")
-    show("slowest key while the SDK loads", f"{later * 1000:.0f} ms")
+    slowest_keys = []
+
+    def command(*arguments):
+        return lambda: run(["robota", *arguments], project).seconds
+
+    def repl():
+        first, slowest = typing(project)
+        slowest_keys.append(slowest)
+        return first
+
+    measures = {
+        "SDK import": sdk_import_seconds,
+        "--version": command("--version"),
+        "--help": command("--help"),
+        "permissions check": command("permissions", "check", "Bash", "git log | head"),
+        "REPL accepts typing": repl,
+        "-p, to its first request": lambda: first_request(project),
+    }
+    medians = in_turn(measures.values())
+    for what, seconds in zip(measures, medians, strict=True):
+        show(what, f"{seconds:.2f} s", f"{seconds / medians[0]:.2f} of the SDK import")
+    show("slowest key while the SDK loads", f"{statistics.median(slowest_keys) * 1000:.0f} ms")
+
+
+def first_request(project):
+    with QuickApi([says("done")]) as api:
+        finished = run(["robota", "-p", "go", "--base-url", api.url], project)
+    return api.arrivals[0] - finished.started
 
 
 def one_prompt(project, *steps, arguments=()):
@@ -126,13 +146,15 @@ def search(project):
         ("Glob", "**/*.rs", ["--files", "-g", "*.rs"]),
     ):
         if shutil.which("rg"):
-            theirs = median(
-                lambda: timed(lambda: subprocess.run(["rg", *bare], cwd=project, capture_output=True))
+            theirs, ours = in_turn(
+                [
+                    lambda: timed(lambda: subprocess.run(["rg", *bare], cwd=project, capture_output=True)),
+                    lambda: timed(lambda: tool(name, pattern)),
+                ]
             )
-            ours = median(lambda: timed(lambda: tool(name, pattern)))
             show(f"{name} in 100,000 files", f"{ours:.2f} s", f"{ours / theirs:.2f} times bare rg")
         os.environ["PATH"] = str(Path.home())
-        show(f"{name} without rg", f"{median(lambda: timed(lambda: tool(name, pattern))):.2f} s")
+        show(f"{name} without rg", f"{timed(lambda: tool(name, pattern)):.2f} s")
         os.environ["PATH"] = path
     undo = UndoStore(Path.home() / "undo", project, workspace.may_read)
     for which in ("the first", "a later"):
