@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from robota.permissions.files import Files
 from robota.permissions.operands import expanded
 from robota.permissions.parser import ASSIGNMENT
-from robota.permissions.patterns import Permit, join
+from robota.permissions.patterns import Permit, join, spell
 from robota.permissions.readonly import Reads, is_reader, reads
 from robota.permissions.rules import Rule
 from robota.permissions.ruleset import RuleSet
@@ -116,9 +116,10 @@ class Coverage:
         found = [
             (rule, permit)
             for view in (self.views(command) if self.rules.permits else ())
+            for texts in [spell(view.words)]
             for key in ({view.words[0].text, ""} if view.words else ())
             for rule, permit in self.rules.permits.get(key, ())
-            if permit.covers(view.words, view.fixed) and (permit.exact or not command.hides)
+            if permit.covers(view.words, texts, view.fixed) and (permit.exact or not command.hides)
         ]
         return max(found, key=lambda pair: (pair[1].exact, len(pair[1].spelled)), default=None)
 

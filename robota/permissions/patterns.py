@@ -48,8 +48,11 @@ class Wildcard:
         self._gaps = [int(len(stars) > 1) for stars in split[1::2]]
         self.exact = len(split) == 1
         self._bare = Wildcard(pattern[:-2]) if pattern.endswith(" *") else None
+        self._start: str = self._bare._start if self._bare else self.pieces[0]
 
     def matches(self, text: str) -> bool:
+        if not text.startswith(self._start):  # most rules end here
+            return False
         if self.exact:
             return text == self.pieces[0]
         return self._fits(text) or bool(self._bare and self._bare.matches(text))
@@ -68,6 +71,11 @@ class Wildcard:
 
 def join(texts: Sequence[str]) -> str:
     return " ".join(text.replace(" ", _SPACE) or _SPACE for text in texts)
+
+
+def spell(words: Sequence[Word]) -> tuple[str, str]:
+    """A command as its program receives it, and as it was written."""
+    return join([word.text for word in words]), " ".join(word.raw for word in words)
 
 
 def _normal(pattern: str) -> str:
@@ -102,15 +110,14 @@ class Permit:
         self._words = self.written if compound else Wildcard(join(words))
         self.spelled = self._words.pieces[0]  # all that stands before the first wildcard
 
-    def covers(self, words: Sequence[Word], fixed: str) -> bool:
-        """`fixed` is the start of the command that a wildcard may not stand for."""
+    def covers(self, words: Sequence[Word], texts: tuple[str, str], fixed: str) -> bool:
+        """`texts` is from `spell`. `fixed` is the start of the command that a wildcard may not stand for."""
+        received, raw = texts
         if self.exact and any(word.computed or word.globs for word in words):
-            return self.written.matches(" ".join(word.raw for word in words))
+            return self.written.matches(raw)
         if not self.spelled.startswith(fixed):
             return False
-        return self._words.matches(join([word.text for word in words])) or self.written.matches(
-            " ".join(word.raw for word in words)
-        )
+        return self._words.matches(received) or self.written.matches(raw)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 MAX_LENGTH = 100_000
@@ -27,7 +28,7 @@ def unquote(shape: str) -> str:
     return _ESCAPED.sub(r"\1", shape) if "\\" in shape else shape
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Word:
     raw: str  # as it was written
     shape: str
@@ -46,7 +47,7 @@ class Word:
         bare = _ESCAPED.sub("", self.shape) if "\\" in self.shape else self.shape
         return "*" in bare or "?" in bare or 0 <= bare.find("[") < bare.rfind("]")
 
-    @property
+    @cached_property
     def text(self) -> str:
         """What the program receives, with `$NAME` or `$?` standing for whatever is computed."""
         text = unquote(self.shape)
