@@ -208,3 +208,9 @@ async def test_a_search_that_cannot_run_is_an_error_with_its_cause(project, sear
     write(project / "binary", b"a\0")
     with pytest.raises(ToolError, match=re.escape(message)):
         await search(tool, **arguments)
+
+
+async def test_a_glob_by_extension_lists_nothing_of_gits_own(project, rows):
+    plant(project, ".git/hooks/a.sample", "nested/.git/b.sample", ".github/c.sample")
+
+    assert await rows("Glob", "*.sample") == [".github/c.sample"]

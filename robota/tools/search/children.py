@@ -72,7 +72,7 @@ def _python(request: dict[str, object]) -> Command:
 
 def ripgrep_listing(program: str, tree: Tree, globs: Sequence[str], query: Query | None) -> Command:
     """Every file that fits the globs and matches the query, and perhaps others, in any order."""
-    argv = [program, "--no-config", "--null", "--hidden", "--glob=!.git", "--no-ignore-messages"]
+    argv = [program, "--no-config", "--null", "--hidden", "--no-ignore-messages"]
     if not tree.ignoring:
         argv.append("--no-ignore")
     else:
@@ -81,8 +81,11 @@ def ripgrep_listing(program: str, tree: Tree, globs: Sequence[str], query: Query
         argv += [] if repository_of(tree.base) else ["--no-require-git"]
     # A --glob would override the ignore files. A file type does not, but sees only the last part of a path.
     names = [re.sub(r"\*+", "*", glob.rpartition("/")[2]) for glob in globs]
-    if names and all(_SIMPLE_NAME.fullmatch(name) and name.strip("*.") for name in names):
+    typed = names and all(_SIMPLE_NAME.fullmatch(name) and name.strip("*.") for name in names)
+    if typed:
         argv += [*(f"--type-add=wanted:{name}" for name in names), "--type=wanted"]
+    if query or not typed:  # it slows a listing by a fifth; the few names that get through are dropped later
+        argv.append("--glob=!.git")
     argv += ["--files-with-matches", "--binary", *_matching(query)] if query else ["--files"]
     return Command([*argv, "./"])
 

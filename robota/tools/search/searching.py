@@ -129,7 +129,7 @@ class Search:
         # Some time is kept back, to show what was found before it ran out.
         await self._run(command, take, self.deadline - TIMEOUT_SECONDS / 6)
         whole_names = bytes(listing[: listing.rindex(0)])
-        return await asyncio.to_thread(lambda: sorted(os.fsdecode(whole_names).split("\0./")[1:]))
+        return await asyncio.to_thread(_sorted_names, whole_names)
 
     async def _run(self, command: children.Command, take: Callable[[bytes], bool], deadline: float) -> None:
         ending = await children.run_child(command, self.scope.tree.base, deadline, take)
@@ -142,6 +142,11 @@ class Search:
         self.report.unread.update(ending.unread)
         if ending.timed_out:
             self.report.stopped = _timed_out()
+
+
+def _sorted_names(listing: bytes) -> list[str]:
+    names = os.fsdecode(listing).split("\0./")[1:]
+    return sorted(name for name in names if ".git" not in name or ".git" not in name.split("/"))
 
 
 def _timed_out() -> str:
