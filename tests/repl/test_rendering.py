@@ -158,3 +158,13 @@ def test_a_command_whose_output_reads_like_a_refusal_is_shown_as_failed(tmp_path
     result = ToolResult("Permission denied (publickey).", is_error=True, seconds=0.3)
     rows = calls.result_rows(ToolCall("1", "Bash", {"command": "git pull"}), result, tmp_path)
     assert rows[0].plain == "✗ Bash git pull  failed · 0.3s"
+
+
+def test_an_approval_gives_each_cause_once_with_all_its_parts(project):
+    causes = {"make": "no rule", "git push": "an ask rule", "ls": "no rule"}
+    decision = Decision(tuple(Part(subject, Verdict.ASK, cause) for subject, cause in causes.items()))
+    request = ApprovalRequested("1", ToolCall("1", "Bash", {"command": "make; git push; ls"}), decision)
+
+    rows = [row.plain for row in calls.approval_rows(request, project) if "Why" in row.plain]
+
+    assert rows == ["  Why: `make`, `ls`: no rule", "  Why: `git push`: an ask rule"]

@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.cells import chop_cells
 from rich.text import Text
 
+from robota.decisions import Decision
 from robota.events import ApprovalRequested
 from robota.frontends.repl.printer import (
     BAD,
@@ -133,10 +134,7 @@ def approval_rows(request: ApprovalRequested, cwd: Path) -> list[Text]:
         rows += [styled(("  │ ", QUIET), (line, "bold")) for line in others]
     if request.diff:
         rows += diff_rows(request.diff, show_controls)
-    for part in request.decision.deciding_parts:
-        subject = show_controls(part.subject).replace("\n", "↵")
-        subject = subject if len(subject) <= 200 else f"{subject[:200]}…"
-        rows += wrap(f"`{subject}`: {show_controls(part.cause)}", ("  Why: ", QUIET))
+    rows += _cause_rows(request.decision)
     rows += _answer_rows(request.rules)
     columns, lines = window()
     height = sum(row.cell_len // columns + 1 for row in rows)
@@ -145,6 +143,15 @@ def approval_rows(request: ApprovalRequested, cwd: Path) -> list[Text]:
             (f"This request is {height:,} rows long. Scroll up and read it from its start.", WARN), "  "
         )
     return rows
+
+
+def _cause_rows(decision: Decision) -> list[Text]:
+    subjects: dict[str, list[str]] = {}
+    for part in decision.deciding_parts:
+        subject = show_controls(part.subject).replace("\n", "↵")
+        subjects.setdefault(part.cause, []).append(f"`{subject[:200]}{'…' * (len(subject) > 200)}`")
+    lines = (f"{', '.join(parts)}: {show_controls(cause)}" for cause, parts in subjects.items())
+    return [row for line in lines for row in wrap(line, ("  Why: ", QUIET))]
 
 
 def _answer_rows(rules: tuple[str, ...]) -> list[Text]:

@@ -98,6 +98,7 @@ class MarkdownStream:
         elif indented and not (self._in_list or self._in_paragraph):
             self._out.rows([styled((line.removeprefix("\t" if line[0] == "\t" else "    "), ACCENT))])
         else:
+            line = line if self._in_list else line.lstrip(" ")
             self._in_list = bool(_ITEM.match(line)) or (self._in_list and line[0].isspace())
             self._in_paragraph = True
             if _HEADING.match(line):

@@ -129,7 +129,9 @@ class Transcript:
             if self._shows_thinking:
                 self._print_thinking()
             else:
-                self._out.hint(f"Thought for {duration(time.monotonic() - self.since)}{key_hint('Ctrl-T')}")
+                self._out.hint(
+                    f"Thought for {duration(max(time.monotonic() - self.since, 0.1))}{key_hint('Ctrl-T')}"
+                )
         self._streaming = ""
 
     def _print_thinking(self) -> None:
@@ -142,6 +144,7 @@ class Transcript:
             self._out.gap()
         self._in_calls, self._last_result = True, (call, result)
         if call.name == "SubmitPlan" and not result.is_error and self._agent.state.plan:
+            self._out.gap()
             print_markdown(self._out, self._agent.state.plan.markdown())
             self._in_calls = False
             return
