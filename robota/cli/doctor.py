@@ -1,7 +1,6 @@
 """`robota doctor`."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from robota.cli import options
 from robota.cli.common import settings_from
 from robota.errors import RobotaError
 from robota.paths import data_dir
+from robota.programs import find_program
 from robota.text import count, show_controls
 
 if TYPE_CHECKING:
@@ -147,9 +147,7 @@ def _data_directory() -> Outcome:
 
 
 def _program(name: str, if_missing: Literal["warn", "FAIL"], advice: str) -> Outcome:
-    # As when robota runs them, a relative entry of PATH does not count.
-    entries = [*filter(os.path.isabs, os.get_exec_path()), *(("/bin", "/usr/bin") if name == "bash" else ())]
-    if not (path := shutil.which(name, path=os.pathsep.join(entries))):
+    if not (path := find_program(name)):
         return Outcome(if_missing, f"not on PATH. {advice}")
     with suppress(OSError, subprocess.SubprocessError):
         output = subprocess.check_output([path, "--version"], stdin=subprocess.DEVNULL, timeout=10)

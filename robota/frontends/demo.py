@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.text import Text
@@ -19,6 +19,7 @@ from robota.frontends.repl.app import Repl
 from robota.frontends.repl.printer import QUIET, STDIN, can_draw
 from robota.frontends.repl.terminal import Terminal
 from robota.messages import Json, Reply, ToolResult
+from robota.programs import find_program
 from robota.provider.base import OnDelta, Request
 from robota.settings.load import load_settings
 from robota.settings.resolved import Flags
@@ -141,8 +142,8 @@ def _throw_away_project() -> Iterator[Path]:
         search_path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         os.environ.update(HOME=str(home), PATH=search_path, PYTHONDONTWRITEBYTECODE="1")
         try:
-            with suppress(OSError):  # without git, the engine says what undo cannot cover
-                subprocess.run(["git", "init", "-q", "-b", "main"], cwd=home / "demo", capture_output=True)
+            if git := find_program("git"):  # without it, the engine says what undo cannot cover
+                subprocess.run([git, "init", "-q", "-b", "main"], cwd=home / "demo", capture_output=True)
             yield home / "demo"
         finally:
             os.environ.clear()

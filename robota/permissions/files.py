@@ -14,6 +14,7 @@ from robota.paths import data_dir, user_dir
 from robota.permissions.pathpatterns import PathPattern, below, fold
 from robota.permissions.rules import Rule
 from robota.permissions.ruleset import RuleSet
+from robota.programs import find_program
 from robota.settings.resolved import Settings
 
 _PROTECTED_FOLDERS = (".robota", ".git", ".claude")
@@ -147,7 +148,9 @@ class Files:
         """Whether git tracks a restricted file below `paths`, or anywhere if there are none."""
         if not rules.read_restrictions:
             return False
-        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--", *(paths or [":/"])]
+        if not (git := find_program("git")):
+            return True
+        command = [git, "-c", "core.fsmonitor=false", "ls-files", "-z", "--", *(paths or [":/"])]
         try:
             listed = subprocess.run(
                 command, cwd=directory, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True

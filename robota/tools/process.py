@@ -14,6 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from robota.errors import ToolError
+from robota.programs import find_program
 from robota.tools.output import Output
 
 _UNATTENDED = {
@@ -126,9 +127,7 @@ def describe_exit(code: int | None) -> str:
 
 
 def _find_bash(environment: Mapping[str, str]) -> str:
-    # A relative entry of PATH would let a project supply its own "bash".
-    directories = [entry for entry in os.get_exec_path(environment) if os.path.isabs(entry)]
-    if bash := shutil.which("bash", path=os.pathsep.join([*directories, "/bin", "/usr/bin"])):
+    if bash := find_program("bash", environment):
         return bash
     raise ToolError("bash is not installed, and no other shell is used in its place. Ask the user to add it.")
 

@@ -5,7 +5,6 @@ frees however robota ends; only what a command changes is kept for good.
 """
 
 import os
-import shutil
 import stat
 import subprocess
 import tempfile
@@ -21,6 +20,7 @@ from typing import NamedTuple
 
 from robota.errors import RobotaError
 from robota.paths import data_dir
+from robota.programs import find_program
 from robota.undo.checkpoint import Checkpoint
 from robota.undo.contents import Contents, content_id, read_in_place
 
@@ -32,6 +32,9 @@ MAX_STORED_BYTES = 1_000_000_000
 _MAX_TIMEOUTS = 3  # each attempt keeps what it copied, so a later one may finish
 _CLOCK_TICK_NS = 2_000_000_000  # of the coarsest file systems
 _PROBED_DIRECTORIES = 8
+# This writes nothing and takes no lock. Of the programs that git can be set to run, it would start only the
+# file-system monitor.
+_LIST_FILES = ("-c", "core.fsmonitor=", "ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
 
 
 class NotCoveredError(RobotaError):
@@ -212,22 +215,8 @@ class Watcher:
         return not os.path.islink(self._root + name) and os.path.exists(f"{self._root}{name}/.git")
 
     def _ask_git(self, directory: str) -> list[str]:
-        path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
-        if not (git := shutil.which("git", path=path)):
+        if not (git := find_program("git")):
             raise NotCoveredError("git is not installed")
-        # ls-files writes nothing and takes no lock. Of the programs that git can be set to run, it would
-        # start only the file-system monitor.
-        argv = [
-            git,
-            "-c",
-            "core.fsmonitor=",
-            "ls-files",
-            "-z",
-            "-t",
-            "--stage",
-            "--others",
-            "--exclude-standard",
-        ]
         environment = {
             name: value
             for name, value in os.environ.items()
@@ -235,7 +224,7 @@ class Watcher:
         }
         try:
             answer = subprocess.run(
-                argv,
+                [git, *_LIST_FILES],
                 cwd=self._root + directory,
                 env=environment | {"LC_ALL": "C"},
                 input=b"",

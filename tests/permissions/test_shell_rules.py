@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.permissions.scene import decide, furnish, make_gate, verdict
@@ -349,3 +351,12 @@ def test_readonly_git_shows_no_contents_once_a_denied_file_is_tracked(root):
     git(root, "add", "secrets")
     assert wrong(gate, "default", "ask", contents + "\ngit grep x HEAD:.") == {}
     assert wrong(gate, "default", "allow", "git log\ngit diff --stat\ngit diff -- src\ngit show HEAD:a") == {}
+
+
+def test_judging_a_command_never_runs_a_git_that_the_project_supplies(root, monkeypatch):
+    write(root / "git", "#!/bin/sh\n: > ran\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f".{os.pathsep}{os.environ['PATH']}")
+    gate = make_gate(root, allow=["Bash(@readonly)"], deny=["Read(.env)"])
+
+    assert wrong(gate, "default", "allow", "git diff") == {}
+    assert not (root / "ran").exists()

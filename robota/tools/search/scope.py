@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from itertools import filterfalse, islice
 from pathlib import Path
 
 from robota.errors import ToolError
+from robota.programs import find_program
 from robota.tools.base import Workspace
 from robota.tools.encoding import shown
 from robota.tools.files import explained, label, open_regular
@@ -107,15 +107,9 @@ def open_scope(path: Path, names: Filter, workspace: Workspace) -> Scope:
     return Scope(workspace, path, tree, names)
 
 
-def find_program(name: str, workspace: Workspace) -> str | None:
-    """Relative entries of PATH are left out, or the project could supply the program."""
-    entries = workspace.environment.get("PATH", os.environ.get("PATH", "")).split(os.pathsep)
-    return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, entries)))
-
-
 def _global_excludes(directory: Path, workspace: Workspace) -> str | None:
     path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-    if git := find_program("git", workspace):
+    if git := find_program("git", workspace.environment):
         argv = [git, "config", "--path", "core.excludesFile"]
         with suppress(OSError, subprocess.SubprocessError):
             answer = subprocess.run(argv, cwd=directory, capture_output=True, check=True, timeout=2)

@@ -9,12 +9,12 @@ from itertools import islice
 
 from robota.errors import ToolError
 from robota.messages import ToolResult
+from robota.programs import find_program
 from robota.text import strip_controls
 from robota.tools.encoding import shown
 from robota.tools.search import children
 from robota.tools.search.report import Report
 from robota.tools.search.scan import Query, is_binary
-from robota.tools.search.scope import find_program
 from robota.tools.search.worker import BAD_PATTERN
 
 TIMEOUT_SECONDS = 30.0
@@ -33,7 +33,7 @@ class _RefusedError(ToolError):
 class Search:
     def __init__(self, report: Report) -> None:
         self.report, self.scope = report, report.scope
-        self.ripgrep = find_program("rg", self.scope.workspace)
+        self.ripgrep = find_program("rg", self.scope.workspace.environment)
         self.deadline = asyncio.get_running_loop().time() + TIMEOUT_SECONDS
 
     async def glob(self, named: str | None) -> ToolResult:
