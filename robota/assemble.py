@@ -6,7 +6,8 @@ from robota.engine.agent import Agent
 from robota.engine.core import Engine
 from robota.errors import RobotaError, UsageError
 from robota.provider.base import Provider
-from robota.provider.client import AnthropicProvider, check_credentials
+from robota.provider.client import AnthropicProvider
+from robota.provider.credentials import check_credentials
 from robota.sessions.catalog import find_session, newest_session
 from robota.sessions.session import Session
 from robota.settings.resolved import Connection, Settings

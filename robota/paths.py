@@ -1,5 +1,6 @@
-"""Where robota keeps things, and how it shows a path."""
+"""Where robota keeps things, and how it resolves and shows a path."""
 
+import os
 from pathlib import Path
 
 import platformdirs
@@ -13,6 +14,11 @@ def user_dir() -> Path:
 def data_dir() -> Path:
     """What robota writes: sessions, history, trust and undo data."""
     return platformdirs.user_data_path("robota")
+
+
+def real(path: Path | str) -> Path:
+    """Unlike `Path.resolve` before Python 3.13, this survives a loop of links."""
+    return Path(os.path.realpath(path))
 
 
 def shorten(path: Path, base: Path | None = None) -> str:

@@ -8,7 +8,9 @@ from typing import Any
 
 from robota.context.instructions import is_inside, workspace
 from robota.errors import UsageError
-from robota.settings.files import parse, read_whole, real
+from robota.paths import real
+from robota.settings.files import read_whole
+from robota.settings.jsonc import parse
 from robota.settings.resolved import Settings
 from robota.text import decode
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from robota.paths import shorten, user_dir
-from robota.settings.files import read_start, real
+from robota.paths import real, shorten, user_dir
+from robota.settings.files import read_start
 from robota.settings.resolved import Settings
 from robota.text import decode
 

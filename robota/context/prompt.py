@@ -11,8 +11,6 @@ from robota.context.skills import Skill, find_skills
 from robota.settings.resolved import Settings
 from robota.text import clean
 
-__all__ = ["Context", "ContextFile", "load_context"]
-
 _CORE = """\
 You are robota, a coding agent in the user's terminal.
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from robota.context.instructions import is_inside, workspace
-from robota.paths import shorten, user_dir
-from robota.settings.files import read_whole, real
+from robota.paths import real, shorten, user_dir
+from robota.settings.files import read_whole
 from robota.settings.resolved import Settings
 from robota.text import decode
 

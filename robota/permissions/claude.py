@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from robota.errors import UsageError
+from robota.paths import real
 from robota.permissions.rules import TOOLS, parse_rule
-from robota.settings.files import read_json, real
+from robota.settings.files import read_json
 from robota.settings.resolved import RuleText
 
 # Allow rules become `approved`, which read-only modes ignore, as Claude Code's plan mode does.

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from robota.errors import ToolError, UsageError
 from robota.modes import Mode
-from robota.paths import data_dir
+from robota.paths import data_dir, real
 from robota.permissions.files import Files
 from robota.permissions.gate import Gate
 from robota.permissions.pathpatterns import PathPattern, fold
@@ -56,7 +56,7 @@ class Layout(dict[Path, View]):
                 self.setdefault(child, View.WRITABLE)
 
     def mask(self, paths: Iterable[Path]) -> None:
-        for path in sorted({_real(path) for path in paths}):
+        for path in sorted({real(path) for path in paths}):
             if os.path.exists(path) and self.at(path) in (View.WRITABLE, View.READ_ONLY):
                 self[path] = View.MASKED
         for path in [path for path in self if View.MASKED in map(self.get, path.parents)]:
@@ -117,14 +117,14 @@ class Bubblewrap:
         layout = Layout({Path("/"): View.READ_ONLY})
         # The host's sockets live in these, and a read-only mount does not stop a connection.
         layout.update(
-            {_real(name): View.PRIVATE for name in ("/tmp", "/run", "/var/run") if os.path.isdir(name)}
+            {real(name): View.PRIVATE for name in ("/tmp", "/run", "/var/run") if os.path.isdir(name)}
         )
         for path in self._needed():
             if os.path.exists(path) and path not in layout and layout.at(path) is View.PRIVATE:
                 layout[path] = View.READ_ONLY
-        layout.update({_real(path): View.WRITABLE for path in self._gate.workspace if path.is_dir()})
+        layout.update({real(path): View.WRITABLE for path in self._gate.workspace if path.is_dir()})
         # A stand-in for an absent ~/.bash_profile would change how the user's own shells start.
-        layout.freeze(_real(Path.home()), except_hidden=True)
+        layout.freeze(real(Path.home()), except_hidden=True)
         for path in (*self._gate.protected_paths(), *self._guarded(mode)):
             for each in (path, *_leads_to(path)):
                 self._protect(layout, each)
@@ -135,11 +135,11 @@ class Bubblewrap:
 
     def _needed(self) -> Iterator[Path]:
         """What commands rely on, and would lose if it lay in a directory that the sandbox replaces."""
-        yield _real(Path.home())
-        yield _real("/etc/resolv.conf")
+        yield real(Path.home())
+        yield real("/etc/resolv.conf")
         for entry in map(Path, os.get_exec_path(self._settings.command_environment)):
             if entry.is_absolute():
-                yield _real(entry.parent if os.path.exists(entry.parent / "pyvenv.cfg") else entry)
+                yield real(entry.parent if os.path.exists(entry.parent / "pyvenv.cfg") else entry)
 
     def _guarded(self, mode: Mode) -> Iterator[Path]:
         """What the workspace holds at any depth that is protected, or that a rule forbids to change."""
@@ -163,8 +163,8 @@ class Bubblewrap:
 
     def _protect(self, layout: Layout, path: Path) -> None:
         for link in (each for each in (path, *path.parents) if os.path.islink(each)):
-            layout.freeze(_real(link.parent))  # nothing can be mounted on a link, so it could be replaced
-        path = _real(path)
+            layout.freeze(real(link.parent))  # nothing can be mounted on a link, so it could be replaced
+        path = real(path)
         while not os.path.isdir(path.parent):
             path = path.parent
         if layout.at(path) is View.WRITABLE and self._occupy(path):
@@ -219,7 +219,7 @@ def find_bubblewrap(workspace: Iterable[Path] = ()) -> str:
     entries = [
         entry
         for entry in os.get_exec_path()
-        if os.path.isabs(entry) and not any(map(_real(entry).is_relative_to, writable))
+        if os.path.isabs(entry) and not any(map(real(entry).is_relative_to, writable))
     ]
     program = shutil.which("bwrap", path=os.pathsep.join(entries))
     if not program:
@@ -260,7 +260,7 @@ def _host_sockets() -> Iterator[Path]:
             if name.startswith("/") and not name.startswith("/dev/"):
                 with suppress(OSError, ValueError):
                     if stat.S_ISSOCK(os.stat(name).st_mode):
-                        yield _real(name)
+                        yield real(name)
 
 
 def _lock(until: ExitStack, directory: Path, how: int) -> None:
@@ -300,7 +300,3 @@ def _children(directory: Path) -> list[Path]:
         return list(directory.iterdir())
     except OSError:
         return []
-
-
-def _real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))

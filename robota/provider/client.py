@@ -17,7 +17,6 @@ from urllib.parse import urlsplit
 from robota.messages import Reply
 from robota.provider import fast_import
 from robota.provider.base import OnDelta, ProviderError, Request
-from robota.provider.credentials import check_credentials
 from robota.provider.failures import lost_connection, refusal
 from robota.provider.replies import ReplyBuilder
 from robota.provider.wire import encode, request_body
@@ -26,8 +25,6 @@ from robota.settings.resolved import Connection
 if TYPE_CHECKING:
     import httpx2
     from anthropic import AsyncAnthropic, RequestOptions
-
-__all__ = ["AnthropicProvider", "check_credentials"]
 
 _CONNECT_SECONDS = 10
 _PROBE_SECONDS = 15

@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from robota.settings.files import read_whole, real
+from robota.paths import real
+from robota.settings.files import read_whole
 from robota.settings.schema import Entry
 from robota.text import decode
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from robota.errors import UsageError
 from robota.modes import MODES, POLICIES, Mode, find_mode
-from robota.paths import shorten, user_dir
+from robota.paths import real, shorten, user_dir
 from robota.settings.environment import KEY_VARIABLE, DotEnv, expand, from_environment, is_url, mask_url
-from robota.settings.files import read_text, real
+from robota.settings.files import read_text
 from robota.settings.resolved import Flags
 from robota.settings.schema import Entry, SettingsFile
 from robota.settings.tables import mode_table, mode_warnings, named_mode

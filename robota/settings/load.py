@@ -7,15 +7,13 @@ from pathlib import Path
 
 from robota.errors import UsageError
 from robota.models import DEFAULT_MODEL, THINKING_LEVELS, ThinkingLevel
+from robota.paths import real
 from robota.settings import environment
-from robota.settings.files import read_json, real
 from robota.settings.layers import API_KEY, BASE_URL, GRANTS, MODE, RESTRICTIONS, Layers, find_root, shown
 from robota.settings.resolved import Connection, Flags, Permissions, RuleTest, RuleText, Sandbox, Settings
 from robota.settings.schema import Entry, Key
 from robota.settings.tables import folded_mode, mode_table, model_table, named_mode, section
 from robota.settings.trust import DIRECTORIES, directory
-
-__all__ = ["Setting", "describe_settings", "find_root", "load_settings", "permissions_of", "read_json"]
 
 _NO_FLAGS = Flags()
 _DEFAULTS = [

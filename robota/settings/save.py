@@ -10,8 +10,10 @@ from typing import Any
 
 from robota.atomic import write_atomically
 from robota.errors import RobotaError
-from robota.settings import files
+from robota.paths import real
+from robota.settings import jsonc
 from robota.settings.environment import DotEnv, expand
+from robota.settings.files import read_whole
 from robota.settings.layers import GRANTS, LOCAL, is_home
 from robota.settings.schema import Entry, SettingsFile
 from robota.settings.trust import digest, editing
@@ -20,14 +22,14 @@ from robota.text import clean, decode
 
 def add_rules(root: Path, rules: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """Add to the lists under `permissions` and trust just these entries. Returns those that were new."""
-    root = files.real(root)
+    root = real(root)
     wanted = {name: list(dict.fromkeys(map(clean, items))) for name, items in rules.items() if items}
     if not wanted:
         return {}
     path = root / LOCAL
     _check_place(root, path)
     with editing(root) as record:
-        data = files.read_whole(path) if path.exists() else b""
+        data = read_whole(path) if path.exists() else b""
         present = [(entry.key, entry.value) for entry in SettingsFile(decode(data), LOCAL).entries]
         new = {
             name: missing
@@ -49,7 +51,7 @@ def _check_place(root: Path, path: Path) -> None:
             "or add the rule to ~/.robota/settings.json to have it everywhere."
         )
     for target in (path, path.with_name(".gitignore")):
-        if files.real(target) != target:
+        if real(target) != target:
             raise RobotaError(
                 f"{target} is reached through a link, so robota will not write it. Edit it by hand."
             )
@@ -64,7 +66,7 @@ def _keep_out_of_git(path: Path) -> None:
     """By an ignore file beside it, which also holds in a worktree and before `git init`."""
     ignore, line = path.with_name(".gitignore"), path.name.encode()
     # One of our making ignores itself too, so that `git status` stays as it was.
-    old = files.read_whole(ignore) if os.path.exists(ignore) else b".gitignore\n"
+    old = read_whole(ignore) if os.path.exists(ignore) else b".gitignore\n"
     if line not in old.splitlines():
         write_atomically(ignore, old + (b"" if old.endswith(b"\n") else b"\n") + line + b"\n")
 
@@ -74,7 +76,7 @@ def _edited(data: bytes, new: Mapping[str, list[str]]) -> bytes:
     codec = json.detect_encoding(data).removesuffix("-sig")
     if codec in ("utf-16", "utf-32"):
         codec += "-le" if data.startswith(codecs.BOM_LE) else "-be"
-    expected = files.parse(decode(data), LOCAL)
+    expected = jsonc.parse(decode(data), LOCAL)
     try:
         text = data.decode(codec, "surrogateescape")
         for name, items in new.items():
@@ -82,7 +84,7 @@ def _edited(data: bytes, new: Mapping[str, list[str]]) -> bytes:
             permissions = expected["permissions"] = expected.get("permissions") or {}
             permissions[name] = [*(permissions.get(name) or ()), *items]
         edited = text.encode(codec, "surrogateescape")
-        if files.parse(decode(edited), LOCAL) == expected:
+        if jsonc.parse(decode(edited), LOCAL) == expected:
             return edited
     except (ValueError, RobotaError):
         pass
@@ -91,11 +93,11 @@ def _edited(data: bytes, new: Mapping[str, list[str]]) -> bytes:
 
 def _with_items(text: str, name: str, items: list[str]) -> str:
     newline = next(iter(re.findall(r"\r\n|\r|\n", text)), "\n")
-    if not files.plain_json(text).strip():
+    if not jsonc.plain_json(text).strip():
         text += (newline if text.strip("\ufeff") and not text.endswith(newline) else "") + "{}" + newline
-    plain = files.plain_json(text)
+    plain = jsonc.plain_json(text)
     step = next(iter(re.findall(r'[\r\n]([ \t]+)"', text)), "  ")
-    span, depth = files.locate(plain, ("permissions", name))
+    span, depth = jsonc.locate(plain, ("permissions", name))
     values: list[Any] = [{"permissions": {name: items}}, {name: items}, items]
     # Text outside ASCII is escaped unless the file is known to be Unicode.
     block = json.dumps(values[depth], indent=step, ensure_ascii=clean(text) != text)
@@ -103,9 +105,9 @@ def _with_items(text: str, name: str, items: list[str]) -> str:
     if plain[span.start] not in "{[":  # null
         return text[: span.start] + block + text[span.end :]
     closing = span.end - 1
-    members = list(files.children(plain, span))
+    members = list(jsonc.children(plain, span))
     last = members[-1][1].end if members else span.start + 1
-    comma = "," if members and "," not in files.blank_comments(text)[last:closing] else ""
+    comma = "," if members and "," not in jsonc.blank_comments(text)[last:closing] else ""
     end = last + len(text[last:closing].rstrip())  # after any comment on the last member
     inner = block[1:-1] if end == closing else block[1:-1].rstrip()
     return text[:last] + comma + text[last:end] + inner + text[end:]

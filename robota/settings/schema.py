@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from robota.errors import UsageError
 from robota.models import ThinkingLevel
-from robota.settings.files import line_of, parse
+from robota.settings.jsonc import line_of, parse
 from robota.text import nearest
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from robota.atomic import write_atomically
 from robota.errors import RobotaError, UsageError
-from robota.paths import data_dir
-from robota.settings.files import real
+from robota.paths import data_dir, real
 from robota.settings.resolved import Settings
 from robota.settings.schema import Entry
 

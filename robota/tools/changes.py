@@ -14,6 +14,7 @@ from robota.atomic import write_atomically
 from robota.diffs import diff
 from robota.errors import ToolError
 from robota.messages import FileChange, ToolResult
+from robota.paths import real
 from robota.text import clean
 from robota.tools.base import Run, Tool, Workspace
 from robota.tools.encoding import Encoding, detect
@@ -110,7 +111,7 @@ def changing_tool(
 
 def _load(args: FileArgs, workspace: Workspace) -> Target:
     given = workspace.resolve(args.file_path)
-    path, name = Path(os.path.realpath(given)), label(given, workspace)
+    path, name = real(given), label(given, workspace)
     last_seen = workspace.seen.get(str(path))
     if args.file_path.endswith("/"):
         raise ToolError(f"{name}/ names a directory. Name a file in it.")

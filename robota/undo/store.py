@@ -1,10 +1,10 @@
 """One session's undo data. The session log holds the checkpoints; this holds the contents that they name."""
 
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from robota.messages import FileChange
+from robota.paths import real
 from robota.text import clean
 from robota.undo import restoring
 from robota.undo.checkpoint import Checkpoint
@@ -21,7 +21,7 @@ class UndoStore:
 
     def __init__(self, directory: Path, root: Path, may_read: Callable[[Path], bool]) -> None:
         self._contents = Contents(directory)
-        self._root, self._may_read = Path(os.path.realpath(root)), may_read
+        self._root, self._may_read = real(root), may_read
         self._watcher = Watcher(self._contents, root, self._notice)
         self._notices: dict[str, bool] = {}  # to whether it has been taken
 

@@ -2,7 +2,7 @@ import pytest
 
 from robota.errors import UsageError
 from robota.provider.base import ProviderError
-from robota.provider.client import check_credentials
+from robota.provider.credentials import check_credentials
 from robota.settings.resolved import Connection
 from tests.fake_api import says
 from tests.provider.support import ignore, request

@@ -10,7 +10,8 @@ PROGRAM = """
 import asyncio, json, sys
 from robota.provider import fast_import
 from robota.provider.base import ProviderError
-from robota.provider.client import AnthropicProvider, check_credentials
+from robota.provider.client import AnthropicProvider
+from robota.provider.credentials import check_credentials
 from robota.settings.resolved import Connection
 from tests.provider.support import ignore, request
 

@@ -9,7 +9,9 @@ from robota.errors import UsageError
 from robota.models import MODELS, Price
 from robota.modes import MODES
 from robota.permissions.gate import Gate
-from robota.settings.load import Setting, describe_settings, find_root, load_settings, read_json
+from robota.settings.files import read_json
+from robota.settings.layers import find_root
+from robota.settings.load import Setting, describe_settings, load_settings
 from robota.settings.resolved import Flags, RuleText
 from tests.support import REPOSITORY, shared_data, write
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from robota.errors import UsageError
-from robota.settings.files import read_text, real
+from robota.paths import real
+from robota.settings.files import read_text
 from robota.settings.layers import SHARED, USER, Layers
 from robota.settings.load import permissions_of
 from robota.settings.resolved import Sandbox, Settings
