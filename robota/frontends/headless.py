@@ -6,7 +6,6 @@ import errno
 import math
 import os
 import select
-import signal
 import sys
 import time
 from contextlib import suppress
@@ -25,6 +24,7 @@ from robota.events import (
     ToolStarted,
 )
 from robota.frontends.results import final_answer, print_json, result, stream_line
+from robota.frontends.stopping import stop_signals
 from robota.messages import Json, ToolCall
 from robota.text import clean, decode, strip_controls
 
@@ -106,9 +106,8 @@ async def _run_until_stopped(
         reading.cancel()
         engine.abort()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
-            loop.add_signal_handler(number, stop, f"Stopped by {number.name}.", 128 + number)
+    for number in stop_signals():
+        loop.add_signal_handler(number, stop, f"Stopped by {number.name}.", 128 + number)
     if timeout is not None:
         loop.call_later(timeout, stop, f"Stopped at --timeout {timeout:g}.", 1)
     await asyncio.wait([reading])

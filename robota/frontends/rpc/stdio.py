@@ -15,7 +15,7 @@ from contextlib import redirect_stdout, suppress
 from robota.engine.core import Engine
 from robota.frontends.rpc.protocol import MAX_LINE_BYTES, Protocol
 from robota.frontends.rpc.relay import notification
-from robota.frontends.rpc.stopping import Stop
+from robota.frontends.stopping import Stop
 from robota.messages import Json
 
 _CHUNK = 64 * 1024

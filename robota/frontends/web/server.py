@@ -26,7 +26,7 @@ from robota.engine.core import Engine
 from robota.errors import UsageError
 from robota.frontends.rpc.commands import Fields, Say
 from robota.frontends.rpc.protocol import MAX_LINE_BYTES, Protocol
-from robota.frontends.rpc.stopping import Stop
+from robota.frontends.stopping import Stop
 from robota.frontends.web.display import Display
 from robota.frontends.web.guard import Guard
 from robota.messages import Json

@@ -1,0 +1,24 @@
+"""The signals that end `-p`, RPC and the page."""
+
+import asyncio
+import signal
+
+
+def stop_signals() -> list[signal.Signals]:
+    """SIGHUP is left alone where it is ignored, as under nohup."""
+    ignores_hangup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([] if ignores_hangup else [signal.SIGHUP])]
+
+
+class Stop:
+    """The end of a server: its exit code, from a signal or from whoever asks first."""
+
+    def __init__(self) -> None:
+        loop = asyncio.get_running_loop()
+        self.code: asyncio.Future[int] = loop.create_future()
+        for number in stop_signals():
+            loop.add_signal_handler(number, self, 128 + number)
+
+    def __call__(self, code: int = 0) -> None:
+        if not self.code.done():
+            self.code.set_result(code)
