@@ -31,7 +31,11 @@ def assemble(
         raise UsageError("Give either --continue or --resume, not both.")
     if fork and not newest and resume is None:
         raise UsageError("--fork copies a stored session: name one with --continue or --resume.")
-    header = newest_session(settings.cwd) if newest else None if resume is None else find_session(resume)
+    header = None
+    if newest:
+        header = newest_session(settings.cwd)
+    elif resume is not None:
+        header = find_session(resume)
     agent = Agent(settings, connect(settings.connection))
     session = Session.resume(header, fork=fork) if header else Session()
     try:

@@ -1,0 +1,1 @@
+"""What the model is told at the start: the system prompt, instruction files, project facts and skills."""

@@ -205,7 +205,7 @@ class Engine:
         self.agent.session.add(Chosen("thinking", level))
 
     def tell(self, text: str) -> None:
-        """Something for the model to know, such as the output of the user's own command."""
+        """Something for the model to know, such as that the user ran a command of their own."""
         self.agent.session.add(Note(text))
 
     # Sessions. Those that switch return notices to show.

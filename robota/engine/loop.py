@@ -165,6 +165,7 @@ class Loop:
                 await deliver_with_mentions(self.agent, item)
 
     def _finish(self, attempt: Attempt) -> int:
+        """Store and announce the result. Returns how often the model has now had the very same one."""
         call = attempt.call
         result = replace(attempt.result, call_id=call.id, tool=call.name, time=time.time())
         self.agent.session.add(result)

@@ -30,7 +30,7 @@ def save(agent: Agent, text: str | None = None) -> Plan:
 
 def kickoff(agent: Agent) -> str:
     """The prompt that starts the work."""
-    current(agent)
+    current(agent)  # raises if there is no plan
     todos = enumerate(agent.state.todos, 1)
     remaining = [f"{number}. {todo.content}" for number, todo in todos if todo.status != "completed"]
     if not remaining:

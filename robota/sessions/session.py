@@ -40,7 +40,7 @@ class Session:
 
     @classmethod
     def resume(cls, header: Header, *, fork: bool = False) -> "Session":
-        header.open_log()
+        header.open_log()  # refuses a newer format, before anything is copied or locked
         session = cls(None if fork else header.id)
         try:
             if fork:

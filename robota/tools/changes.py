@@ -72,14 +72,14 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class PlannedChange:
     change: FileChange
     summary: str
     known: bool  # whether the model will know the whole file afterwards
 
 
 def changing_tool(
-    name: str, description: str, arguments: type[Args], plan: Callable[[Args, Target], Plan]
+    name: str, description: str, arguments: type[Args], plan: Callable[[Args, Target], PlannedChange]
 ) -> Tool:
     def look(args: Args, workspace: Workspace) -> FileChange:
         with explained(workspace.resolve(args.file_path), workspace):

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from robota.errors import ToolError
 from robota.text import count
 from robota.tools.base import ToolArgs
-from robota.tools.changes import Plan, Target, changing_tool
+from robota.tools.changes import PlannedChange, Target, changing_tool
 from robota.tools.files import FileArgs
 from robota.tools.matching import Replaced, replace
 
@@ -36,7 +36,7 @@ class EditArgs(FileArgs):
         return [(e.old_string or "", e.new_string or "", e.replace_all) for e in self.edits or (self,)]
 
 
-def _plan(args: EditArgs, target: Target) -> Plan:
+def _plan(args: EditArgs, target: Target) -> PlannedChange:
     if target.data is None:
         raise FileNotFoundError
     before, encoding = target.decode()
@@ -49,7 +49,7 @@ def _plan(args: EditArgs, target: Target) -> Plan:
             which = f" (edit {number} of {len(steps)} failed)" if len(steps) > 1 else ""
             raise ToolError(f"{target.name} is unchanged{which}: {error}") from None
         done.append(replaced)
-    return Plan(target.change(before, text, encoding), _summary(target, done), target.is_known)
+    return PlannedChange(target.change(before, text, encoding), _summary(target, done), target.is_known)
 
 
 def _summary(target: Target, done: list[Replaced]) -> str:

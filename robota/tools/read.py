@@ -102,9 +102,8 @@ def _read(args: ReadArgs, run: Run, abandoned: threading.Event) -> tuple[ToolRes
     text = (
         "\n".join(page.rows + _notes(page, args.first, lines, encoding)) if page.rows else f"{name} is empty."
     )
-    return ToolResult(text), _Coverage(
-        os.path.realpath(path), digest, lines or 0, page.spans
-    ) if digest else None
+    coverage = _Coverage(os.path.realpath(path), digest, lines or 0, page.spans) if digest else None
+    return ToolResult(text), coverage
 
 
 def _digest(file: BinaryIO) -> str:

@@ -3,7 +3,7 @@
 from robota.diffs import keep_unchanged, split_lines
 from robota.errors import ToolError
 from robota.text import count
-from robota.tools.changes import Plan, Target, changing_tool
+from robota.tools.changes import PlannedChange, Target, changing_tool
 from robota.tools.encoding import shown
 from robota.tools.files import FileArgs
 
@@ -12,7 +12,7 @@ class WriteArgs(FileArgs):
     content: str
 
 
-def _plan(args: WriteArgs, target: Target) -> Plan:
+def _plan(args: WriteArgs, target: Target) -> PlannedChange:
     before, encoding = target.decode()
     if target.data is not None and not target.is_known:
         if target.last_seen:
@@ -24,9 +24,11 @@ def _plan(args: WriteArgs, target: Target) -> Plan:
         content = content.replace("\r\n", "\n").replace("\r", "\n")
     change = target.change(before, _in_the_style_of(before, content), encoding)
     if change.after == change.before:
-        return Plan(change, f"{target.name} already has this content.", known=True)
+        return PlannedChange(change, f"{target.name} already has this content.", known=True)
     verb = "Created" if target.data is None else "Replaced"
-    return Plan(change, f"{verb} {target.name} ({count(len(split_lines(content)), 'line')}).", known=True)
+    return PlannedChange(
+        change, f"{verb} {target.name} ({count(len(split_lines(content)), 'line')}).", known=True
+    )
 
 
 def _in_the_style_of(before: str, content: str) -> str:

@@ -44,10 +44,9 @@ def failed_examples(settings: Settings) -> Iterator["Finding"]:
     for test in settings.permissions.tests:
         subject = f"the example `{test.tool} {test.argument}`"
         try:
+            # A misspelt tool would pass wherever unknown tools get that verdict.
             if (problem := unknown_tool(test.tool)) and nearest(test.tool, TOOLS):
-                raise UsageError(
-                    problem
-                )  # a misspelt tool would pass wherever unknown tools get that verdict
+                raise UsageError(problem)
             mode = find_mode(test.mode, settings.modes) if test.mode else judge.mode
             decision = judge.decide(test.tool, arguments_for(test.tool, test.argument), mode)
         except (ToolError, UsageError) as error:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -132,7 +133,7 @@ async def run_child(command: Command, cwd: str, deadline: float, take: Callable[
     finally:
         if child.returncode is None:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, 9)
+                os.killpg(child.pid, signal.SIGKILL)
         await asyncio.shield(asyncio.gather(_start_of(child.stdout), complaints, child.wait()))
     return Ending(status, os.fsdecode(complaints.result()), timed_out)
 
