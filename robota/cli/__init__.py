@@ -83,6 +83,8 @@ def _dispatch(arguments: list[str]) -> int:
             return error.exit_code  # the help was shown
         if any(re.match(r"-[^=]*\s", word) for word in arguments) and message.startswith("No such option"):
             message = "A prompt that starts with a dash goes last, after `--`."
+        if name not in SUBCOMMANDS and message.startswith("Got unexpected extra argument"):
+            message += ". A prompt goes in quotes, and a command comes first."
         see = f"robota {name}" if name in SUBCOMMANDS else "robota"
         raise UsageError(f"{message}\nSee `{see} --help`.") from None
     return code if isinstance(code, int) else 0

@@ -6,17 +6,40 @@ from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Context, Option, Typer
 
 
-def new_app(summary: str | None = None, *, completion: bool = False) -> Typer:
+def new_app(*, completion: bool = False) -> Typer:
     return Typer(
-        help=summary,
         add_completion=completion,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,  # plain help appears in a fraction of the time
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def new_group(summary: str) -> Typer:
+    """A command that has subcommands, and lists them if it is given none."""
+    app = new_app()
+
+    @app.callback(invoke_without_command=True, help=summary)
+    def show_help(ctx: Context) -> None:
+        if ctx.invoked_subcommand is None:
+            print(ctx.get_help())
+
+    return app
+
+
+def _built_in_modes(incomplete: str) -> list[str]:
+    from robota.modes import MODES
+
+    return [name for name in MODES if name.startswith(incomplete)]
+
+
+def _thinking_levels(incomplete: str) -> list[str]:
+    from robota.models import THINKING_LEVELS
+
+    return [level for level in THINKING_LEVELS if level.startswith(incomplete)]
 
 
 Mode = Annotated[
@@ -25,6 +48,7 @@ Mode = Annotated[
         "--permission-mode",
         "--mode",
         metavar="MODE",
+        autocompletion=_built_in_modes,
         help="default, acceptEdits, plan, ask, review, build, debug, cowork, bypassPermissions or yolo.",
     ),
 ]
@@ -54,7 +78,13 @@ BaseUrl = Annotated[
     str | None, Option("--base-url", metavar="URL", help="A gateway or local server; needs no key.")
 ]
 Thinking = Annotated[
-    str | None, Option("--thinking", metavar="LEVEL", help="off, minimal, low, medium, high, xhigh or max.")
+    str | None,
+    Option(
+        "--thinking",
+        metavar="LEVEL",
+        autocompletion=_thinking_levels,
+        help="off, minimal, low, medium, high, xhigh or max.",
+    ),
 ]
 MaxTurns = Annotated[
     int | None, Option("--max-turns", metavar="N", min=1, help="Most model requests for one prompt.")

@@ -16,7 +16,7 @@ from robota.sessions.export import ExistsError, as_json, as_markdown, export_tex
 from robota.sessions.session import delete_session, transcript
 from robota.text import count, strip_controls
 
-app = options.new_app("List, search, export and delete stored sessions.")
+app = options.new_group("List, search, export and delete stored sessions.")
 
 Everywhere = Annotated[bool, Option("--all", help="Every directory's sessions, not only this one's.")]
 Reference = Annotated[str, Argument(metavar="ID", help="An id, the start of one, or a name.")]

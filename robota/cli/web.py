@@ -1,5 +1,7 @@
 """`robota web`."""
 
+import shlex
+import sys
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -21,7 +23,9 @@ def web(
 ) -> int:
     """Work in a browser on this machine."""
     if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
-        raise UsageError("The page needs the `web` extra. In robota's checkout, run: pip install '.[web]'")
+        # This very interpreter's pip sees robota as installed, and so adds only what the extra names.
+        install = shlex.join([sys.executable, "-m", "pip", "install", "robota[web]"])
+        raise UsageError(f"The page needs the `web` extra. Run: {install}")
 
     from robota.frontends.web.server import serve
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from robota.errors import UsageError
 from robota.models import DEFAULT_MODEL, THINKING_LEVELS, ThinkingLevel
+from robota.modes import Mode
 from robota.paths import real
 from robota.settings import environment
 from robota.settings.layers import API_KEY, BASE_URL, GRANTS, MODE, RESTRICTIONS, Layers, find_root, shown
@@ -60,7 +61,7 @@ def _resolve(cwd: Path, flags: Flags, layers: Layers) -> Settings:
         flags=replace(flags, skills_dirs=_existing(cwd, flags.skills_dirs, "--skills-dir")),
         model=strongest["provider", "model"].value,
         thinking=_thinking(strongest["provider", "thinkingLevel"]),
-        mode=named_mode(strongest[MODE], modes).name,
+        mode=_mode_name(strongest[MODE], modes, layers.waiting),
         modes=modes,
         models=model_table(entries),
         connection=_connection(strongest, layers.dotenv_key),
@@ -72,6 +73,20 @@ def _resolve(cwd: Path, flags: Flags, layers: Layers) -> Settings:
         untrusted=layers.describe_waiting(),
         fingerprint=tuple(sorted(layers.fingerprint)),
     )
+
+
+def _mode_name(entry: Entry, modes: dict[str, Mode], waiting: Sequence[Entry]) -> str:
+    try:
+        return named_mode(entry, modes).name
+    except UsageError:
+        wanted = entry.value.strip().casefold()
+        for held in waiting:
+            if held.key[0] == "modes" and folded_mode(held) == wanted:
+                raise UsageError(
+                    f"{entry.where}: the mode {entry.value} is defined in {held.source}, which is not "
+                    "trusted yet. Run `robota trust`, or pass --trust for one run."
+                ) from None
+        raise
 
 
 def _existing(cwd: Path, paths: Sequence[Path], flag: str) -> tuple[Path, ...]:

@@ -264,6 +264,7 @@ def assert_short_failure(run, code, cause):
         (["--max-turns", "0"], "--max-turns"),
         (["--wat"], "--wat"),
         (["- fix this"], "after `--`"),
+        (["and", "fix", "it"], "in quotes"),
     ],
 )
 def test_bad_usage_names_its_cause_and_still_prints_json(robota, api, arguments, cause):
@@ -314,7 +315,13 @@ def test_commands_load_only_what_they_need(project, arguments, unwanted):
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("robota perm", "permissions"), ("robota --sand", "--sandbox"), ("robota sessions ex", "export")],
+    [
+        ("robota perm", "permissions"),
+        ("robota --sand", "--sandbox"),
+        ("robota sessions ex", "export"),
+        ("robota --mode acc", "acceptEdits"),
+        ("robota --thinking x", "xhigh"),
+    ],
 )
 def test_the_shell_completes_commands_and_options(robota, monkeypatch, line, offered):
     monkeypatch.setenv("_ROBOTA_COMPLETE", "complete_bash")
@@ -322,3 +329,11 @@ def test_the_shell_completes_commands_and_options(robota, monkeypatch, line, off
     monkeypatch.setenv("COMP_CWORD", str(line.count(" ")))
 
     assert robota().stdout.split() == [offered]
+
+
+@pytest.mark.parametrize(("command", "listed"), [("sessions", "export"), ("permissions", "lint")])
+def test_a_command_without_its_subcommand_lists_them(robota, command, listed):
+    run = robota(command)
+
+    assert run.returncode == 0
+    assert listed in run.stdout

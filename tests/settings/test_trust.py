@@ -78,6 +78,15 @@ def test_a_projects_default_mode_never_loosens_the_users(project, user, shared, 
     assert load_settings(project).mode == expected
 
 
+def test_asking_for_a_mode_that_waits_for_trust_says_so(project, shared):
+    shared({"modes": {"docs": {"policy": "plan"}}})
+    with pytest.raises(UsageError, match="robota trust"):
+        load_settings(project, Flags(mode="docs"))
+    with pytest.raises(UsageError, match="Unknown"):
+        load_settings(project, Flags(mode="other"))
+    assert load_settings(project, Flags(mode="docs", trust=True)).mode == "docs"
+
+
 def test_only_what_was_shown_is_trusted(project, shared):
     shared({"permissions": {"allow": ["Edit"]}})
     shown = load_settings(project)

@@ -20,17 +20,11 @@ if TYPE_CHECKING:
     from robota.engine.judge import Judge
     from robota.settings.resolved import Settings
 
-app = options.new_app("See what your permission rules do, and improve them. Nothing is run.")
+app = options.new_group("See what your permission rules do, and improve them. Nothing is run.")
 with_gate_options = options.with_options(options.GATE)
 
 _NO_HISTORY = "This project has no recorded tool calls yet. Come back after a session or two."
 _WIDEST_CALL = 200
-
-
-@app.callback(invoke_without_command=True)
-def show_help(ctx: Context) -> None:
-    if ctx.invoked_subcommand is None:
-        print(ctx.get_help())
 
 
 @app.command()
