@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import io
 import json
 import re
 import unicodedata
@@ -25,15 +26,10 @@ def decode(data: bytes, *, partial: bool = False) -> str:
     try:
         text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data, final=not partial)
     except UnicodeError:
-        from charset_normalizer import from_bytes
+        from robota.encoding import Encoding, detect
 
-        # A few accents fit many code pages equally well, and then the commonest is the best guess.
-        guesses = from_bytes(data)
-        best = guesses.best()
-        western = (
-            g for g in guesses if best and "cp1252" in g.could_be_from_charset and g.chaos <= best.chaos
-        )
-        text = str(next(western, best) or data.decode(errors="replace"))
+        encoding = detect(io.BytesIO(data), len(data) + 1) or Encoding()
+        text = data.removeprefix(encoding.mark).decode(encoding.codec, "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rich.text import Text
@@ -143,7 +143,8 @@ def _throw_away_project() -> Iterator[Path]:
         os.environ.update(HOME=str(home), PATH=search_path, PYTHONDONTWRITEBYTECODE="1")
         try:
             if git := find_program("git"):  # without it, the engine says what undo cannot cover
-                subprocess.run([git, "init", "-q", "-b", "main"], cwd=home / "demo", capture_output=True)
+                with suppress(OSError):
+                    subprocess.run([git, "init", "-q", "-b", "main"], cwd=home / "demo", capture_output=True)
             yield home / "demo"
         finally:
             os.environ.clear()

@@ -12,12 +12,12 @@ from typing import TypeVar
 
 from robota.atomic import write_atomically
 from robota.diffs import diff
+from robota.encoding import Encoding, detect
 from robota.errors import ToolError
 from robota.messages import FileChange, ToolResult
 from robota.paths import real
 from robota.text import clean
 from robota.tools.base import Run, Tool, Workspace
-from robota.tools.encoding import Encoding, detect
 from robota.tools.files import MAX_FILE_BYTES, FileArgs, explained, label, open_regular
 
 _MAX_STORED_DIFF = 200_000  # an approval shows the whole diff; the session keeps this much of it

@@ -11,11 +11,11 @@ from typing import BinaryIO, Self
 
 from pydantic import AliasChoices, Field
 
+from robota.encoding import shown
 from robota.errors import ToolError
 from robota.paths import shorten
 from robota.text import clean, nearest
 from robota.tools.base import ToolArgs, Workspace
-from robota.tools.encoding import shown
 from robota.tools.matching import fold
 
 MAX_FILE_BYTES = 32_000_000  # for what must be held whole: a file to change, or an image

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from robota.diffs import ending_at, keep_unchanged
+from robota.encoding import shown
 from robota.errors import ToolError
-from robota.tools.encoding import shown
 
 _PLAIN = {"'": "‘’‚‛′", '"': "“”„‟″", "-": "‐‑‒–—−", " ": "\u00a0\u2002\u2003\u2007\u2009\u200a\u202f\u3000"}
 _WORDS = re.compile(r"\r\n|\w+|.", re.DOTALL)

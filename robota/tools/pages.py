@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from robota.encoding import shown
 from robota.tools.base import MAX_RESULT_BYTES, Span
-from robota.tools.encoding import shown
 
 MAX_LINE_CHARACTERS = 10_000
 

@@ -1,10 +1,10 @@
 """The Write tool."""
 
 from robota.diffs import keep_unchanged, split_lines
+from robota.encoding import shown
 from robota.errors import ToolError
 from robota.text import count
 from robota.tools.changes import PlannedChange, Target, changing_tool
-from robota.tools.encoding import shown
 from robota.tools.files import FileArgs
 
 

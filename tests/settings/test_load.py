@@ -231,3 +231,18 @@ def test_real_claude_code_files_are_read():
     found = [read_json(path) for path in shared_data("claude-settings").glob("*.json")]
     assert found
     assert all("permissions" in data for data in found)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "stray"),
+    [
+        ("año", "cp1252", b""),
+        ("clés", "cp1252", b""),
+        ("Übersicht", "cp1252", b""),
+        ("données", "utf-8", b"// \xe9"),
+    ],
+)
+def test_a_denial_keeps_its_accents_in_a_file_that_is_not_valid_utf8(project, shared, name, codec, stray):
+    shared(('{"permissions":{"deny":["Read(' + name + '/**)"]}}').encode(codec) + stray)
+
+    assert [rule.text for rule in load_settings(project).permissions.deny] == [f"Read({name}/**)"]

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse, islice
 from pathlib import Path
 
+from robota.encoding import shown
 from robota.errors import ToolError
 from robota.programs import find_program
 from robota.tools.base import Workspace
-from robota.tools.encoding import shown
 from robota.tools.files import explained, label, open_regular
 from robota.tools.search.globs import expand, matcher
 from robota.tools.search.walk import Tree, is_ignored, walk

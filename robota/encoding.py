@@ -1,4 +1,4 @@
-"""How a file's bytes become text and go back unchanged. Read, Edit and Write share this, so they agree."""
+"""How a file's bytes become text and go back unchanged. The one place that guesses an encoding."""
 
 import codecs
 import json
