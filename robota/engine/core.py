@@ -229,6 +229,7 @@ class Engine:
         except RobotaError:
             session.close()
             raise
+        self._previous_mode = mode.name if agent.mode != mode else self._previous_mode
         old_session.close()
         old_undo.close()
         await old_jobs.close()

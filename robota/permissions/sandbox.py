@@ -25,6 +25,7 @@ _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 _SYSTEM = ("--dev", "/dev", "--proc", "/proc")
 _MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
 _INSTALLED = ("node_modules", "site-packages")  # large, and replaced whole by their installers
+_ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")  # programs in its bin need the rest of it
 
 
 class View(Enum):
@@ -138,8 +139,12 @@ class Bubblewrap:
         yield real(Path.home())
         yield real("/etc/resolv.conf")
         for entry in map(Path, os.get_exec_path(self._settings.command_environment)):
-            if entry.is_absolute():
-                yield real(entry.parent if os.path.exists(entry.parent / "pyvenv.cfg") else entry)
+            if not entry.is_absolute():
+                continue
+            # A virtual environment's Python is a link into the installation that it was made from.
+            for folder in {real(entry), real(entry / "python").parent}:
+                whole = any(os.path.exists(folder.parent / sign) for sign in _ENVIRONMENT_SIGNS)
+                yield folder.parent if whole else folder
 
     def _guarded(self, mode: Mode) -> Iterator[Path]:
         """What the workspace holds at any depth that is protected, or that a rule forbids to change."""

@@ -1,6 +1,7 @@
 """Reading files that people write by hand, and that a stranger's repository may have planted."""
 
 import errno
+import json
 import os
 import stat
 from pathlib import Path
@@ -33,6 +34,16 @@ def read_text(path: Path, name: str) -> str:
         return decode(read_whole(path))
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}. Repair or remove it.") from None
+
+
+def is_unicode(path: Path) -> bool:
+    """Whether its text is certain. Any other encoding has to be guessed."""
+    try:
+        data = read_whole(path)
+        data.decode(json.detect_encoding(data))
+    except (OSError, UnicodeDecodeError):
+        return False
+    return True
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from robota.errors import UsageError
 from robota.modes import MODES, POLICIES, Mode, find_mode
 from robota.paths import real, shorten, user_dir
 from robota.settings.environment import KEY_VARIABLE, DotEnv, expand, from_environment, is_url, mask_url
-from robota.settings.files import read_text
+from robota.settings.files import is_unicode, read_text
 from robota.settings.resolved import Flags
 from robota.settings.schema import Entry, SettingsFile
 from robota.settings.tables import mode_table, mode_warnings, named_mode
@@ -85,8 +85,11 @@ class Layers:
             return []
         except OSError:
             pass  # it may be there and hold denials, so the read below has to complain
-        file = SettingsFile(read_text(path, source), source)
+        text = read_text(path, source)
+        file = SettingsFile(text, source)
         self.notices += [] if quiet else file.warnings
+        if not text.isascii() and not is_unicode(path):
+            self.notices.append(f"{source} is not UTF-8, so its accents are a guess. Save it as UTF-8.")
         # Claude Code's spelling comes first, so that robota's own wins where a file has both.
         borrowed = ("permissions", "defaultMode")
         entries = sorted(file.entries, key=lambda entry: entry.key != borrowed)

@@ -108,6 +108,14 @@ async def test_neither_cycling_nor_going_back_nor_a_new_session_lands_on_a_bypas
     assert driver.agent.mode.name == "default"
 
 
+async def test_back_after_a_new_session_returns_to_the_mode_that_was_left(start):
+    engine = start().engine
+    engine.set_mode("review")
+    await engine.new_session()
+
+    assert engine.set_mode("back").name == "review"
+
+
 @pytest.mark.parametrize(
     ("stored", "flag", "expected"),
     [

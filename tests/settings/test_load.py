@@ -245,4 +245,6 @@ def test_real_claude_code_files_are_read():
 def test_a_denial_keeps_its_accents_in_a_file_that_is_not_valid_utf8(project, shared, name, codec, stray):
     shared(('{"permissions":{"deny":["Read(' + name + '/**)"]}}').encode(codec) + stray)
 
-    assert [rule.text for rule in load_settings(project).permissions.deny] == [f"Read({name}/**)"]
+    settings = load_settings(project)
+    assert [rule.text for rule in settings.permissions.deny] == [f"Read({name}/**)"]
+    assert ["not UTF-8" in notice for notice in settings.notices] == [True]
