@@ -1,6 +1,7 @@
 """python -m tests.bench [PART...]: robota's overhead, beside any peers on PATH. See docs/performance.md."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,7 @@ ISOLATE = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up
 
 
 def can_isolate():
-    return sys.platform == "linux" and subprocess.run([*ISOLATE, "true"], capture_output=True).returncode == 0
+    return shutil.which("unshare") and subprocess.run([*ISOLATE, "true"], capture_output=True).returncode == 0
 
 
 def main():
