@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from pydantic import AliasChoices, ValidationError
@@ -25,8 +26,14 @@ _MAY_HOLD_NUL = ("content", "oldString", "newString", "edits")
 
 
 def schema(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": _input_schema(tool)}
+
+
+@cache
+def _input_schema(tool: Tool) -> Json:
+    """Every call is checked against it, and pydantic would build it anew each time."""
     full = tool.arguments.model_json_schema()
-    return {"name": tool.name, "description": tool.description, "input_schema": _compact(full, full)}
+    return _compact(full, full)
 
 
 def _compact(node: Json, root: Json) -> Json:
@@ -46,7 +53,7 @@ def _compact(node: Json, root: Json) -> Json:
 
 def parse_arguments(tool: Tool, raw: Json) -> ToolArgs:
     """An unknown argument is refused, since running without it (`append`, say) would do something else."""
-    described = schema(tool)["input_schema"]
+    described = _input_schema(tool)
     try:
         arguments = _under_own_names(tool.arguments, raw)
         for name, value in arguments.items():
