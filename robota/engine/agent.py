@@ -10,16 +10,17 @@ from robota.context.prompt import Context, load_context
 from robota.engine.approvals import Approvals
 from robota.engine.checklist import SESSION_TOOLS
 from robota.errors import UsageError
-from robota.events import Event, Notice
+from robota.events import Event, ModeChanged, Notice
 from robota.messages import Prefix
 from robota.models import ModelInfo, model_info
 from robota.modes import Mode
 from robota.permissions.gate import Gate
 from robota.permissions.sandbox import Bubblewrap
 from robota.provider.base import Provider
-from robota.sessions.entries import NewPrefix, Note
+from robota.sessions.entries import Chosen, NewPrefix, Note
 from robota.sessions.session import Session
 from robota.sessions.state import State
+from robota.settings.layers import LOCAL
 from robota.settings.resolved import Settings
 from robota.tools.base import Workspace
 from robota.tools.registry import TOOLS, schema
@@ -69,7 +70,7 @@ class Agent:
             restricts_reading=self._restricts_reading,
         )
         self.gate.forget_grants()
-        self.gate.grant(self._saved_rules, ".robota/settings.local.json")
+        self.gate.grant(self._saved_rules, LOCAL)
         self._session_rules.clear()
         self.gate.open_for_reading(self.workspace.scratch)
 
@@ -85,7 +86,19 @@ class Agent:
 
     def grant(self, rules: tuple[str, ...], *, saved: bool) -> None:
         (self._saved_rules if saved else self._session_rules).extend(rules)
-        self.gate.grant(rules, ".robota/settings.local.json" if saved else "this session")
+        self.gate.grant(rules, LOCAL if saved else "this session")
+
+    def enter_mode(self, mode: Mode) -> None:
+        self.mode, self.mode_thinking = mode, mode.thinking_level
+        self.session.add(Chosen("mode", mode.name))
+
+    def show_mode(self) -> None:
+        self.emit(ModeChanged(self.mode, self.gate.unasked(self.mode)))
+
+    @property
+    def warnings(self) -> list[str]:
+        """From reading the settings, the rules and the instruction files."""
+        return [*self.settings.notices, *self.gate.notices, *self.context.notices]
 
     @property
     def state(self) -> State:

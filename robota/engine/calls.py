@@ -16,6 +16,7 @@ from robota.errors import RobotaError, ToolError
 from robota.events import Answer, ApprovalRequested, ChecklistChanged, ToolOutput, ToolStarted
 from robota.messages import FileChange, ToolCall, ToolResult
 from robota.sessions.entries import Changed, Judged
+from robota.settings.layers import LOCAL
 from robota.settings.save import add_rules
 from robota.text import nearest
 from robota.tools.base import MAX_RESULT_BYTES, Run, Tool, ToolArgs
@@ -217,7 +218,7 @@ def _remember(agent: Agent, rules: tuple[str, ...], answer: Answer) -> None:
             agent.notice(f"{error} The rule holds for this session only.")
         else:
             agent.grant(rules, saved=True)
-            agent.notice(f"Saved {names} in .robota/settings.local.json.")
+            agent.notice(f"Saved {names} in {LOCAL}.")
             return
     agent.grant(rules, saved=False)
     agent.notice(f"Allowed for this session: {names}")

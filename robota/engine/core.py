@@ -11,7 +11,7 @@ from robota.engine.calls import to_the_end
 from robota.engine.loop import BudgetError, Loop, TurnLimitError
 from robota.engine.status import Status, status_of
 from robota.errors import RobotaError, UsageError
-from robota.events import Answer, Event, ModeChanged, QueueChanged, Queued, RunEnded, RunStarted, RunStatus
+from robota.events import Answer, Event, QueueChanged, Queued, RunEnded, RunStarted, RunStatus
 from robota.messages import Image
 from robota.models import THINKING_LEVELS
 from robota.modes import Mode, find_mode
@@ -36,8 +36,7 @@ class Engine:
         self._task: asyncio.Task[RunEnded] | None = None
         self._begun = self._aborted = False
         self._previous_mode: str | None = None
-        settings = agent.settings
-        self.notices = [*settings.notices, *agent.gate.notices, *agent.context.notices]  # to show at start
+        self.notices = agent.warnings  # to show at start
         self.notices += switching.enter(agent, session, by_flags=True)
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
@@ -170,9 +169,8 @@ class Engine:
         mode = self._mode_before() if name.strip() == "back" else find_mode(name, agent.settings.modes)
         if mode != agent.mode:
             self._previous_mode = agent.mode.name
-            agent.mode, agent.mode_thinking = mode, mode.thinking_level
-            agent.session.add(Chosen("mode", mode.name))
-        agent.emit(ModeChanged(mode, agent.gate.unasked(mode)))
+            agent.enter_mode(mode)
+        agent.show_mode()
         return mode
 
     def _mode_before(self) -> Mode:
@@ -234,7 +232,7 @@ class Engine:
         old_undo.close()
         await old_jobs.close()
         if agent.mode != mode:
-            agent.emit(ModeChanged(agent.mode, agent.gate.unasked(agent.mode)))
+            agent.show_mode()
         return notices
 
     def rename(self, name: str) -> None:
@@ -266,8 +264,8 @@ class Engine:
             provider, agent.provider = agent.provider, provider
             await provider.close()
         if agent.mode != mode:
-            agent.emit(ModeChanged(agent.mode, agent.gate.unasked(agent.mode)))
-        return [*settings.notices, *agent.gate.notices, *agent.context.notices]
+            agent.show_mode()
+        return agent.warnings
 
     # Plans and undo. See `plans` and `history` for the calls that only look.
 

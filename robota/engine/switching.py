@@ -49,8 +49,7 @@ def reload(agent: Agent, settings: Settings) -> None:
     agent.reconfigure(settings)
     mode = settings.modes.get(agent.mode.name) or settings.modes[settings.mode]
     if mode != agent.mode:
-        agent.mode, agent.mode_thinking = mode, mode.thinking_level
-        agent.session.add(Chosen("mode", mode.name))
+        agent.enter_mode(mode)
     if settings.model != old.model:
         agent.model = settings.model
     if settings.thinking != old.thinking:
