@@ -8,9 +8,9 @@ from robota.engine.actions.switching import open_session
 from robota.engine.facade import Engine
 from robota.engine.lifetimes import Policy, Services
 from robota.engine.requests.choosing import check_budget_is_measurable
+from robota.execution.sandbox.bubblewrap import Bubblewrap
 from robota.provider.base import Provider
 from robota.provider.connect import connect
-from robota.sandbox.bubblewrap import Bubblewrap
 from robota.sessions.catalog import find_session, newest_session
 from robota.sessions.opening import Storage, open_first
 from robota.settings.resolved import Connection, Settings

@@ -17,11 +17,11 @@ from robota.core.errors import UsageError
 from robota.core.messages import Json, Reply, ToolResult
 from robota.core.models import ModelInfo
 from robota.engine.facade import Engine
+from robota.execution.sandbox.availability import find_bubblewrap
 from robota.frontends.repl.app import Repl, live_screen
 from robota.frontends.repl.printer import QUIET, STDIN, can_draw
 from robota.frontends.repl.terminal import Terminal
 from robota.provider.base import Limits, OnDelta, Request
-from robota.sandbox.availability import find_bubblewrap
 from robota.settings.load import load_settings
 from robota.settings.resolved import Flags
 from robota.system import git

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from robota.core.errors import UsageError
-from robota.sandbox.availability import find_bubblewrap
+from robota.execution.sandbox.availability import find_bubblewrap
 from tests.support import ROBOTA, git
 
 pytest.register_assert_rewrite("tests.fake_api")

@@ -16,11 +16,11 @@ from robota.cli import options
 from robota.cli.common import settings_from
 from robota.cli.mcp import tried
 from robota.core.errors import RobotaError
+from robota.execution.sandbox.availability import find_bubblewrap
 from robota.policy.check import Judge
 from robota.policy.lint import lint
 from robota.provider.base import ProviderError
 from robota.provider.connect import connect, credential_source
-from robota.sandbox.availability import find_bubblewrap
 from robota.settings.environment import mask_url
 from robota.settings.resolved import Connection, Settings
 from robota.settings.switch import unread_notices

@@ -17,17 +17,17 @@ from robota.engine.questions import Questions
 from robota.engine.recording import Recorder
 from robota.engine.subagents.definitions import find_agents
 from robota.engine.subagents.subagent import Subagent
+from robota.execution.process.jobs import Jobs
+from robota.execution.sandbox.bubblewrap import Bubblewrap, Confinement
 from robota.permissions.gate import Gate
 from robota.permissions.placement import Placement
 from robota.provider.base import Provider
 from robota.provider.known_limits import KnownLimits
-from robota.sandbox.bubblewrap import Bubblewrap, Confinement
 from robota.sessions.entries import Note
 from robota.sessions.session import Session
 from robota.sessions.state import State
 from robota.settings.resolved import Connection, Flags, Settings
 from robota.tools.base import Span, Tool, Workspace
-from robota.tools.processes.jobs import Jobs
 from robota.tools.toolbox import Toolbox
 
 T = TypeVar("T")

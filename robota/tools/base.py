@@ -9,8 +9,8 @@ from typing import Any
 
 from robota.core.access import Access, Opaque
 from robota.core.messages import Checklist, FileChange, Json, Label, Plan, ToolResult
+from robota.execution.process.jobs import Jobs
 from robota.tools.arguments import ToolArgs, input_schema, parse_arguments, under_own_names
-from robota.tools.processes.jobs import Jobs
 
 MAX_RESULT_BYTES = 50_000
 

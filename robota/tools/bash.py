@@ -12,13 +12,13 @@ from pydantic import AliasChoices, Field, model_validator
 from robota.core.access import ShellLine
 from robota.core.errors import ToolError
 from robota.core.messages import ToolResult
+from robota.execution.process.jobs import Job, Jobs
+from robota.execution.process.output import Output
+from robota.execution.process.process import Process, describe_exit
 from robota.system.countdown import Countdown
 from robota.system.text import clean
 from robota.tools.arguments import ToolArgs
 from robota.tools.base import CallContext, Tool, Workspace
-from robota.tools.processes.jobs import Job, Jobs
-from robota.tools.processes.output import Output
-from robota.tools.processes.process import Process, describe_exit
 
 MAX_TIMEOUT_MS = 600_000
 _SETTLE_SECONDS = 0.2  # for stragglers such as `> >(tee log)`, which end just after the shell

@@ -3,12 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from robota.core.errors import RobotaError
-
-
-class NotCoveredError(RobotaError):
-    """Why a command's changes cannot be undone."""
-
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:

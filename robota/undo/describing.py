@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from robota.execution.changes.contents import Contents, State
 from robota.system import diffs
 from robota.system.encoding import encoding_of
 from robota.system.paths import shorten
 from robota.system.text import clean
-from robota.undo.contents import Contents, State
 
 _MAX_DIFF_CHARACTERS = 2_000_000  # of one preview, over all its files
 _MAX_CHANGED_LINES = 10_000

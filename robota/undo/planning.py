@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from robota.execution.changes.contents import MAX_CONTENT_BYTES, Contents, State, content_id, read_in_place
 from robota.undo.checkpoint import Checkpoint, may_hold
-from robota.undo.contents import MAX_CONTENT_BYTES, Contents, State, content_id, read_in_place
 from robota.undo.describing import Describer
 
 LOST = "its saved content is missing or damaged"

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from robota.execution.changes.contents import Contents, State, missing_parents
 from robota.system.atomic import remove_drafts, replace_name, write_atomically
 from robota.system.locks import try_lock
 from robota.undo.checkpoint import Checkpoint
-from robota.undo.contents import Contents, State, missing_parents
 from robota.undo.planning import LOST, LeftAloneError, Restore, Skipped, Sources, Step, look, reason
 
 LOCK_SECONDS = 10.0  # to wait for other robotas, over all the files of one undo

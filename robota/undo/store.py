@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from robota.core.messages import FileChange
+from robota.execution.changes import writers
+from robota.execution.changes.contents import Contents, State, missing_parents
 from robota.system.paths import real
 from robota.system.text import clean
-from robota.undo import planning, restoring, writers
+from robota.undo import planning, restoring
 from robota.undo.checkpoint import Checkpoint
-from robota.undo.contents import Contents, State, missing_parents
 from robota.undo.describing import ChangedFile, Describer
 from robota.undo.planning import Restore, Skipped, Step
 from robota.undo.watching import Mark, Watcher
@@ -35,7 +36,7 @@ class UndoStore:
             before, status = self._contents.put(change.before, sync=True), path.stat()
             mode, linked = status.st_mode, status.st_nlink > 1
             checkpoint = Checkpoint(str(path), before, after, False, mode, mode, hard_linked=linked)
-        writers.announce(str(self._contents.directory), [checkpoint])
+        self._announce([checkpoint])
         return checkpoint
 
     def take_notices(self) -> list[str]:
@@ -52,7 +53,7 @@ class UndoStore:
     def intend(self, restore: Restore) -> list[Checkpoint]:
         """The changes that `apply` is about to make, for the log to hold first."""
         checkpoints = list(map(restoring.intended, restore.steps))
-        writers.announce(str(self._contents.directory), checkpoints)
+        self._announce(checkpoints)
         return checkpoints
 
     def apply(self, restore: Restore) -> list[Skipped]:
@@ -76,6 +77,10 @@ class UndoStore:
             if before != after:
                 net[path] = before, after
         return Describer(self._contents, self.root, may_read).describe_all(net)
+
+    def _announce(self, checkpoints: Sequence[Checkpoint]) -> None:
+        writes = ((it.path, it.before, it.after) for it in checkpoints)
+        writers.announce(str(self._contents.directory), writes)
 
     def _notice(self, text: str) -> None:
         self._notices.setdefault(clean(text), False)

@@ -7,14 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from robota.execution.changes import copies, tree, writers
+from robota.execution.changes.contents import Contents, content_id
+from robota.execution.changes.copies import NotCoveredError
+from robota.execution.changes.repositories import is_ignored
+from robota.execution.changes.tree import Change, Tree
 from robota.shell.lines import Line
 from robota.system.paths import COPY_NAME, data_dir, real
-from robota.undo import copies, tree, writers
-from robota.undo.checkpoint import Checkpoint, Findings, NotCoveredError, may_hold
-from robota.undo.contents import Contents, content_id
+from robota.undo.checkpoint import Checkpoint, Findings, may_hold
 from robota.undo.origins import Origins
-from robota.undo.repositories import is_ignored
-from robota.undo.tree import Change, Tree
 
 MAX_STORED_BYTES = 1_000_000_000
 _ANNOUNCED_EARLY_NS = 500_000_000  # another robota announces a write a moment before it makes it

@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 
 from robota.core.errors import UsageError
-from robota.sandbox.availability import find_bubblewrap
+from robota.execution.sandbox.availability import find_bubblewrap
 from tests.bench.measure import QuickApi, in_turn, run, show
 from tests.fake_api import calls, says
 from tests.support import git, write

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from robota.tools.processes.supervisor import processes_from_proc, processes_from_ps
+from robota.execution.process.supervisor import processes_from_proc, processes_from_ps
 from tests.fake_api import call, calls, reply, says
 from tests.support import wait_until, write
 

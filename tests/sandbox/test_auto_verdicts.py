@@ -7,7 +7,7 @@ import pytest
 from robota.core.access import ShellLine
 from robota.core.errors import UsageError
 from robota.core.modes import MODES
-from robota.sandbox import availability
+from robota.execution.sandbox import availability
 from robota.settings.load import load_settings
 from robota.settings.resolved import Flags
 from tests.permissions.scene import decide, make_gate, verdict

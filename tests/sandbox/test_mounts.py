@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from robota.engine.lifetimes import Policy, Services
-from robota.sandbox.bubblewrap import Bubblewrap
+from robota.execution.sandbox.bubblewrap import Bubblewrap
 from robota.settings.load import load_settings
 from robota.system.paths import data_dir
 from robota.tools.toolbox import built_in

@@ -13,8 +13,8 @@ import pexpect
 import pytest
 
 from robota.core.errors import UsageError
-from robota.tools.processes import supervisor
-from robota.tools.processes.output import MAX_LOG_BYTES
+from robota.execution.process import supervisor
+from robota.execution.process.output import MAX_LOG_BYTES
 from tests.support import REPOSITORY, git, wait_until
 
 processes = supervisor.processes_from_proc if sys.platform == "linux" else supervisor.processes_from_ps

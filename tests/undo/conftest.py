@@ -2,7 +2,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from robota.undo import tree
+from robota.execution.changes import tree
 from tests.undo.harness import Player
 
 

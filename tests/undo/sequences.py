@@ -13,7 +13,7 @@ from contextlib import suppress
 from unittest.mock import Mock, patch
 
 from robota.core.errors import UsageError
-from robota.undo import tree
+from robota.execution.changes import tree
 from tests.support import git, write
 from tests.undo.harness import Player, picture
 

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from robota.undo import tree, watching
+from robota.execution.changes import tree
+from robota.undo import watching
 from tests.support import git, write
 from tests.undo.harness import Player, picture
 

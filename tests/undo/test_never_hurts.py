@@ -11,7 +11,8 @@ import sys
 
 import pytest
 
-from robota.undo import restoring, tree
+from robota.execution.changes import tree
+from robota.undo import restoring
 from tests.support import REPOSITORY, git, write
 from tests.undo.harness import Player, picture
 

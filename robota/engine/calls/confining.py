@@ -10,11 +10,11 @@ from robota.core.messages import ToolResult
 from robota.engine.calls.jobs import follow_job
 from robota.engine.lifetimes import Setup
 from robota.engine.recording import to_the_end
+from robota.execution.sandbox import failures
+from robota.execution.sandbox.bubblewrap import Cell
+from robota.execution.sandbox.loopback import HOST, host_ports
+from robota.execution.sandbox.streams import Listener
 from robota.permissions.placement import Placement
-from robota.sandbox import failures
-from robota.sandbox.bubblewrap import Cell
-from robota.sandbox.loopback import HOST, host_ports
-from robota.sandbox.streams import Listener
 from robota.system.scanning import one_look
 from robota.system.text import clean
 from robota.tools.base import CallContext
@@ -45,7 +45,7 @@ class Confined:
         await to_the_end(asyncio.to_thread(self._prepare))
         assert self._cell
         if listener := self._cell.proxy_listener:
-            from robota.sandbox.proxy import Proxy
+            from robota.execution.sandbox.proxy import Proxy
 
             environment = self._setup.settings.command_environment
             proxy = Proxy(self._refusal_once, self._spelt_out, self._report, environment)

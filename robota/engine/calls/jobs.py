@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from robota.engine.lifetimes import Setup
-from robota.tools.processes.jobs import Job
+from robota.execution.process.jobs import Job
 
 
 def follow_job(setup: Setup, release: Callable[[], Awaitable[list[str]]] | None, id: int) -> None:

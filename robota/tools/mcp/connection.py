@@ -21,12 +21,12 @@ from mcp.shared.exceptions import SessionNotFoundError
 from robota import __version__
 from robota.core.errors import ToolError
 from robota.core.messages import Json
+from robota.execution.process import supervisor
 from robota.settings.mcp import McpServer
 from robota.system.programs import find_program
 from robota.system.text import strip_controls
 from robota.tools.mcp.oauth import OpenUrl, user_auth
 from robota.tools.mcp.tool import cut
-from robota.tools.processes import supervisor
 
 _MOST_PAGES = 1_000
 _MAX_EVENT_BYTES = 50_000_000

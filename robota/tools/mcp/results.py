@@ -6,10 +6,10 @@ import json
 
 from robota.core.errors import ToolError
 from robota.core.messages import Image, Json, ToolResult
+from robota.execution.process.output import Output
 from robota.system.text import as_outside_text, count
 from robota.tools.base import CallContext
 from robota.tools.files.images import load_image
-from robota.tools.processes.output import Output
 
 _MOST_IMAGES = 5
 _ROOM_FOR_NOTE = 500  # bytes, for the line that says where the rest of a long result is

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from robota.core.access import Address
-from robota.sandbox.streams import Stream, copy, join
+from robota.execution.sandbox.streams import Stream, copy, join
 from robota.system import addresses, proxies
 
 _CONNECT_SECONDS = 20

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robota.system.paths import data_dir, names_in
-from robota.undo.checkpoint import Checkpoint
 
 _MINUTE = 60 * 10**9  # there is a file for each, so that a reader opens only the few that concern it
 _KEPT_MINUTES = 24 * 60
@@ -26,10 +25,13 @@ def _folder() -> Path:
     return data_dir() / "writes"
 
 
-def announce(writer: str, checkpoints: Iterable[Checkpoint]) -> None:
-    """Call this just before the files are written. If it fails, others only mark the files as uncertain."""
+def announce(writer: str, writes: Iterable[tuple[str, str | None, str | None]]) -> None:
+    """Call this just before the files are written. Each has its path, and its content ids before and after.
+
+    If it fails, other robotas only mark the files as uncertain.
+    """
     now = time.time_ns()
-    rows = "".join(json.dumps([it.path, now, writer, it.before, it.after]) + "\n" for it in checkpoints)
+    rows = "".join(json.dumps([path, now, writer, before, after]) + "\n" for path, before, after in writes)
     with suppress(OSError):
         path = _folder() / str(now // _MINUTE)
         if not path.exists():

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 
-from robota.sandbox.stand_ins import StandIns
+from robota.execution.sandbox.stand_ins import StandIns
 from robota.system.paths import names_in, real
 
 SYSTEM = ("--dev", "/dev", "--proc", "/proc")

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from robota.sandbox.layout import Layout, View, children, stamp
-from robota.sandbox.stand_ins import StandIns, lock
+from robota.execution.sandbox.layout import Layout, View, children, stamp
+from robota.execution.sandbox.stand_ins import StandIns, lock
 from robota.system import git, git_config
 from robota.system.atomic import write_atomically
 from robota.system.paths import real

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from robota.sandbox.layout import Layout, View
-from robota.sandbox.loopback import host_ports
+from robota.execution.sandbox.layout import Layout, View
+from robota.execution.sandbox.loopback import host_ports
 from robota.system.paths import real, shorten
 
 _READ_ONLY = re.compile(r"read-only file system|EROFS|resource busy|EBUSY|could not write config", re.I)

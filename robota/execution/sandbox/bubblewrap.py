@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import Literal
 
 from robota.core.errors import ToolError
-from robota.sandbox import planted, variables
-from robota.sandbox.availability import ISOLATION, find_bubblewrap, find_nsenter
-from robota.sandbox.layout import TMP, Layout, View, children
-from robota.sandbox.loopback import Loopback
-from robota.sandbox.repositories import Repository
-from robota.sandbox.stand_ins import StandIns, lock
+from robota.execution.sandbox import planted, variables
+from robota.execution.sandbox.availability import ISOLATION, find_bubblewrap, find_nsenter
+from robota.execution.sandbox.layout import TMP, Layout, View, children
+from robota.execution.sandbox.loopback import Loopback
+from robota.execution.sandbox.repositories import Repository
+from robota.execution.sandbox.stand_ins import StandIns, lock
 from robota.system import git
 from robota.system.atomic import write_atomically
 from robota.system.paths import data_dir, real

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robota.core.errors import UsageError
-from robota.tools.processes.process import Process, describe_exit
+from robota.execution.process.process import Process, describe_exit
 
 _LAST_BYTES = 24_000
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from robota.core.errors import UsageError
-from robota.sandbox.streams import Listener, Stream, join
+from robota.execution.sandbox.streams import Listener, Stream, join
 
 HOST = "127.0.0.1"
 # As /proc/net spells them: 127.0.0.1, and "any address" in IPv4 and IPv6.

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import IO
 
 from robota.core.errors import ToolError
+from robota.execution.process.launcher import LAUNCHER
+from robota.execution.process.output import Output
 from robota.system.programs import find_program
-from robota.tools.processes.launcher import LAUNCHER
-from robota.tools.processes.output import Output
 
 _UNATTENDED = {
     "TERM": "dumb",

@@ -14,11 +14,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from robota.undo.checkpoint import NotCoveredError
+from robota.core.errors import RobotaError
 
 NOT_KEPT, CACHE = -1, -2
 _BUFFER_BYTES = 1 << 20
 _ABANDONED_SECONDS = 7 * 24 * 3600
+
+
+class NotCoveredError(RobotaError):
+    """Why a command's changes cannot be undone."""
 
 
 class Entry(NamedTuple):

@@ -13,11 +13,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from robota.undo.checkpoint import NotCoveredError
-from robota.undo.contents import read_in_place
-from robota.undo.copies import CACHE, NOT_KEPT, Copies, Entry
-from robota.undo.journal import Journal
-from robota.undo.repositories import Repositories, parent_of
+from robota.execution.changes.contents import read_in_place
+from robota.execution.changes.copies import CACHE, NOT_KEPT, Copies, Entry, NotCoveredError
+from robota.execution.changes.journal import Journal
+from robota.execution.changes.repositories import Repositories, parent_of
 
 MAX_FILE_BYTES = 10_000_000
 MAX_TOTAL_BYTES = 500_000_000

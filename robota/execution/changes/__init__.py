@@ -1,0 +1,1 @@
+"""What moved while something ran, in the project's files and in git's state."""
