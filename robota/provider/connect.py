@@ -36,8 +36,6 @@ def credential_source(connection: Connection) -> str:
         raise UsageError(missing)
     if connection.base_url and not is_url(connection.base_url):
         raise UsageError(f"The address of {name}, {mask_url(connection.base_url)!r}, is not a URL.")
-    if name == DEFAULT_PROVIDER:
-        return check_credentials(connection)
     # Falling back on OpenAI's or Anthropic's address would hand them another service's key.
     has_usual_address = kind.is_cloud or (connection.is_built_in and not kind.is_agent)
     if not (connection.base_url or has_usual_address):
@@ -45,8 +43,10 @@ def credential_source(connection: Connection) -> str:
             f"{name} needs its endpoint: give --base-url, or set providers.{name}.baseUrl. "
             "If that names a variable, export it, or trust the project whose .env holds it."
         )
-    if connection.unfilled:
-        raise UsageError(connection.unfilled)
+    if connection.refusal:
+        raise UsageError(connection.refusal)
+    if name == DEFAULT_PROVIDER:
+        return check_credentials(connection)
     if connection.api_key:
         return checked_key(connection.key_source, connection.api_key)
     if kind.is_cloud:

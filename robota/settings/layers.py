@@ -10,7 +10,6 @@ from pathlib import Path
 
 from robota.core.errors import UsageError
 from robota.core.mcp_names import plain
-from robota.settings.admission import Admission
 from robota.settings.claude import CLAUDE_LOCAL, CLAUDE_SERVERS, CLAUDE_SHARED, CLAUDE_USER, ClaudeFile
 from robota.settings.claude_rules import READING_COMMANDS
 from robota.settings.environment import (
@@ -31,6 +30,7 @@ from robota.settings.resolved import Flags
 from robota.settings.schema import MODE, Entry, SettingsFile
 from robota.settings.tables import mode_warnings
 from robota.settings.trust import DIRECTORIES, directory
+from robota.settings.trust_filter import TrustFilter
 from robota.system import git
 from robota.system.paths import real, shorten, up_to, user_dir
 from robota.system.projects import in_project
@@ -109,8 +109,8 @@ class Layers:
         self.unused: list[str] = []  # and sentences on what it would not
         self._turned_off: set[str] = set()
         self.paths = {USER: user_dir() / "settings.json"}
-        self._admission = Admission(root, self.paths, (CLAUDE_USER, USER, GIVEN), flags.trust)
-        self.waiting, self.fingerprint = self._admission.waiting, self._admission.fingerprint
+        self._trust_filter = TrustFilter(root, self.paths, (CLAUDE_USER, USER, GIVEN), flags.trust)
+        self.waiting, self.fingerprint = self._trust_filter.waiting, self._trust_filter.fingerprint
         if _has_settings(root):
             self.paths |= {name: self._place(name) for name in (SHARED, LOCAL)}
         files = list(self.paths.items())
@@ -120,7 +120,8 @@ class Layers:
         found += self._given(flags.settings)
         self.notices += mode_warnings(found)
         self.dotenv_key = self.dotenv.get(KEY_VARIABLE)
-        admitted = self._admission.admit(self._check_dotenv([expand(entry, self.dotenv) for entry in found]))
+        expanded = self._check_dotenv([expand(entry, self.dotenv) for entry in found])
+        admitted = self._trust_filter.admit(expanded)
         overrides = _overrides(flags)
         self.enclosing = list(self._enclosing(root, self._cwd))
         of_main_tree = list(self._of_main_tree())  # read first, since these files may turn a server off
@@ -188,7 +189,7 @@ class Layers:
         if off:
             names = ", ".join(entry.key[1] for entry in off)
             self.unused.append(f"Turned off by disabledMcpjsonServers: {names}.")
-        return self._admission.admit([entry for entry in entries if entry not in off])
+        return self._trust_filter.admit([entry for entry in entries if entry not in off])
 
     def _read_claude(self, path: Path, source: str, *, whole: bool) -> list[Entry]:
         if _is_missing(path):
@@ -255,7 +256,7 @@ class Layers:
         wanted = any(entry.from_dotenv for entry in entries)
         wanted |= bool(self.dotenv_key) and not from_environment(KEY_VARIABLE)
         link = Entry(("link",), str(real(self.dotenv.path)), ".env")
-        if not self.dotenv.leaves_project or (wanted and self._admission.passes([link])):
+        if not self.dotenv.leaves_project or (wanted and self._trust_filter.passes([link])):
             return entries
         self.dotenv_key = None
         return [replace(entry, value=None) if entry.from_dotenv else entry for entry in entries]

@@ -50,8 +50,6 @@ def _resolve(cwd: Path, flags: Flags, layers: Layers) -> Settings:
     first = connections[providers.chosen]
     servers, server_notices = resolve_servers(entries, layers.root, cwd, KINDS[first.kind])
     notices += server_notices
-    if first.name == DEFAULT_PROVIDER and first.unfilled and (first.base_url or first.api_key):
-        notices.append(first.unfilled)  # only a warning, as released settings may rely on the fallback
     settings = Settings(
         cwd=cwd,
         root=layers.root,

@@ -55,8 +55,6 @@ class Providers:
             return _CLAUDE_KINDS if entry.key == MODEL else [DEFAULT_PROVIDER]
         if entry.source not in _FILES:  # a flag
             return [self.chosen]
-        if entry.variable == KEY_VARIABLE:  # left over from the example file, whatever `name` says now
-            return [DEFAULT_PROVIDER]
         return self._owners_in_file(entry)
 
     def _owners_in_file(self, entry: Entry) -> Sequence[str]:
@@ -129,7 +127,20 @@ class Providers:
             key_source=(f"apiKey in {key.source}" if key.text else key.source) if key else "",
             model=values.model,
             thinking=_level(strongest[LEVEL]) if LEVEL in strongest else None,
-            unfilled=self._unfilled(name),
+            refusal=self._misplaced_key(name) or self._unfilled(name),
+        )
+
+    def _misplaced_key(self, name: str) -> str:
+        """Whoever changes `provider.name` and forgets the key below it must not send Anthropic's away."""
+        keys = [entry for entry in self._written(name) if entry.key == API_KEY]
+        if name == DEFAULT_PROVIDER or not keys or keys[-1].variable != KEY_VARIABLE:
+            return ""
+        own = (entry for entry in self._layers.written if entry.key == ("providers", name, "apiKey"))
+        if any(entry.variable == KEY_VARIABLE for entry in own):
+            return ""
+        return (
+            f"{keys[-1].where}: provider.apiKey would send {KEY_VARIABLE} to {name}. "
+            f"Remove that line, or move it to providers.{name}.apiKey if you mean it."
         )
 
     def _unfilled(self, name: str) -> str:

@@ -99,7 +99,7 @@ class Connection:
     key_source: str = ""  # where `api_key` comes from, as shown to people
     model: str = DEFAULTS.provider.model  # to start with
     thinking: ThinkingLevel | None = None
-    unfilled: str = ""  # a sentence, if the key or the address names a variable that has no value
+    refusal: str = ""  # why it must not be used, such as a key whose variable has no value
 
     @property
     def is_built_in(self) -> bool:

@@ -28,9 +28,7 @@ def mode_table(entries: Sequence[Entry]) -> dict[str, Mode]:
         values = {entry.key[2]: _mode_value(entry) for entry in changes}
         denials = [entry.value for entry in given if entry.key[2] == "deny"]
         if values.pop("enabled", True):
-            # `auto` is newer than users' own modes of that name, which must not gain its powers.
-            is_own = name not in table or (table[name].sandboxed and changes)
-            table[name] = _changed(Mode(name, "default") if is_own else table[name], values, denials)
+            table[name] = _changed(table.get(name) or Mode(name, "default"), values, denials)
         else:
             table.pop(name, None)
     return table

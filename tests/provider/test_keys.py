@@ -45,13 +45,21 @@ def test_an_untrusted_dotenv_does_not_say_whose_key_it_is(project, home):
     assert keys(project, trust=True) == {"mine": "k"}
 
 
-def test_anthropics_key_stays_when_a_copy_of_the_example_names_another_provider(project, home, monkeypatch):
+@pytest.mark.parametrize("name", ["openai", "mine"])
+def test_anthropics_key_goes_to_another_provider_only_from_its_own_entry(project, home, monkeypatch, name):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "k")
-    write(home / SETTINGS, {"provider": {"name": "openai", "apiKey": "$ENV:ANTHROPIC_API_KEY"}})
-    assert keys(project) == {"anthropic": "k"}
+    key = {"apiKey": "$ENV:ANTHROPIC_API_KEY"}
+    write(home / SETTINGS, {"provider": {"name": name} | key, "providers": {name: MINE}})
+    providers = load_settings(project).providers
+    with pytest.raises(UsageError, match=f"would send ANTHROPIC_API_KEY to {name}. Remove that line"):
+        credential_source(providers[name])
+    assert credential_source(providers["anthropic"]) == "ANTHROPIC_API_KEY"
+
+    write(home / SETTINGS, {"provider": {"name": name}, "providers": {name: MINE | key}})
+    assert credential_source(load_settings(project).connection).startswith("apiKey in")
 
 
-@pytest.mark.parametrize("name", ["openai", "bedrock"])
+@pytest.mark.parametrize("name", ["anthropic", "openai", "bedrock"])
 @pytest.mark.parametrize(
     ("fields", "dotenv"),
     [
@@ -64,17 +72,19 @@ def test_nothing_stands_in_for_a_key_or_address_that_is_unset(
     project, home, monkeypatch, name, fields, dotenv
 ):
     monkeypatch.setenv("OPENAI_API_KEY", "openai's")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic's")
     write(home / SETTINGS, {"providers": {name: fields}})
     write(project / ".env", dotenv)
     with pytest.raises(UsageError, match=r"names \$ENV:GATEWAY, which has no value"):
         credential_source(load_settings(project).providers[name])
 
 
-def test_anthropic_goes_on_without_an_unset_key_and_says_so(project, home):
-    write(home / SETTINGS, {"provider": {"baseUrl": "http://gateway.invalid", "apiKey": "$ENV:GATEWAY"}})
-    settings = load_settings(project)
-    assert credential_source(settings.connection).startswith("none")
-    assert "$ENV:GATEWAY, which has no value" in settings.notices[0]
+def test_a_gateway_whose_key_is_unset_is_not_sent_anthropics(robota, api, home, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "anthropic's")
+    write(home / SETTINGS, {"provider": {"baseUrl": api.url, "apiKey": "$ENV:GATEWAY"}})
+    run = robota("-p", "go")
+    assert (run.returncode, api.requests) == (2, [])
+    assert "$ENV:GATEWAY, which has no value" in run.stderr
 
 
 @pytest.mark.parametrize("kind", ["anthropic", "openai", "foundry", "ag-ui"])

@@ -9,7 +9,6 @@ from robota.core.errors import UsageError
 from robota.core.modes import MODES
 from robota.execution.sandbox import availability
 from robota.settings.load import load_settings
-from robota.settings.resolved import Flags
 from tests.permissions.scene import decide, make_gate, verdict
 from tests.support import shared_data, write
 
@@ -89,14 +88,6 @@ def test_four_real_commands_in_five_run_unasked(project):
 
     print({name: verdicts.count(name) for name in set(verdicts)})
     assert verdicts.count("allow") >= 0.8 * len(verdicts)
-
-
-def test_a_users_own_mode_of_that_name_wins(project, home):
-    write(home / ".robota/settings.json", {"modes": {"auto": {"instructions": "Mine."}}})
-
-    mode = load_settings(project, Flags(mode="auto")).modes["auto"]
-
-    assert (mode.policy, mode.sandboxed, mode.allow, mode.deny) == ("default", False, (), ())
 
 
 def test_a_project_cannot_choose_auto_or_its_network_without_trust(project):

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -248,3 +249,24 @@ def test_a_denial_keeps_its_accents_in_a_file_that_is_not_valid_utf8(project, sh
     settings = load_settings(project)
     assert [rule.text for rule in settings.permissions.deny] == [f"Read({name}/**)"]
     assert ["not UTF-8" in notice for notice in settings.notices] == [True]
+
+
+@pytest.mark.parametrize(
+    ("given", "changed"),
+    [
+        ({"extraInstructions": "Mine."}, {"instructions": "Mine."}),
+        ({"description": "mine", "allow": []}, {"description": "mine", "allow": ()}),
+        ({"policy": "default"}, {"policy": "default"}),
+        ({"deny": ["Edit"]}, {"deny": (*MODES["auto"].deny, "Edit")}),
+    ],
+)
+def test_settings_adjust_auto_and_it_keeps_its_sandbox(project, user, given, changed):
+    user({"modes": {"auto": given}})
+    mode = load_settings(project).modes["auto"]
+    assert mode.sandboxed and mode == replace(MODES["auto"], **changed)
+
+
+def test_a_project_needs_trust_to_start_in_auto_however_the_user_adjusted_it(project, user, shared):
+    user({"modes": {"auto": {"policy": "default", "allow": []}}})
+    shared({"defaultMode": "auto"})
+    assert load_settings(project).mode == "default"

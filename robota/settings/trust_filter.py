@@ -17,7 +17,7 @@ from robota.system.paths import real
 from robota.system.projects import in_project
 
 
-class Admission:
+class TrustFilter:
     def __init__(self, root: Path, paths: Mapping[str, Path], own: Collection[str], trust_all: bool) -> None:
         """`paths` gives the file of each source, and `own` the sources that the user controls."""
         self._root, self._project = root, in_project(root)
@@ -87,7 +87,10 @@ class Admission:
         return False
 
     def _restates_default(self, entry: Entry, entries: Sequence[Entry]) -> bool:
-        """A project that only repeats a default, as a copy of the example file does, needs no trust."""
+        """A project that only repeats a default, or names the key's usual variable, needs no trust.
+
+        Such an entry is in no digest, so changing this test would void the trust that users have stored.
+        """
         if entry.source in self._own:
             return False
         usual_key = entry.name == "provider.apiKey" and entry.variable == KEY_VARIABLE
@@ -105,4 +108,5 @@ def _no_looser(mode: Mode, other: Mode) -> bool:
         and (not extra or other.bypasses)
         and set(other.deny) <= set(mode.deny)
         and mode.strict >= other.strict
+        and (mode.sandboxed <= other.sandboxed or other.bypasses)  # the sandbox lets commands run unasked
     )
