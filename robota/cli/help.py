@@ -1,4 +1,4 @@
-"""`--help` in groups, with one spelling of each option."""
+"""`--help` in groups, without most aliases."""
 
 from copy import copy
 from typing import Any
@@ -6,10 +6,11 @@ from typing import Any
 from typer.core import TyperCommand, TyperOption
 
 OTHER = "Other"
+_SHOWN_ALIASES = ("--permission-mode",)
 
 
 class GroupedHelp(TyperCommand):
-    """An option is listed under its `rich_help_panel`. Its second long name is an alias, and is left out."""
+    """An option is listed under its `rich_help_panel`. Any long name after its first is an alias."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups: dict[str, list[tuple[str, str]]] = {}
@@ -24,5 +25,5 @@ class GroupedHelp(TyperCommand):
 def _without_aliases(option: TyperOption) -> TyperOption:
     aliases = [name for name in option.opts if name.startswith("--")][1:]
     shown = copy(option)
-    shown.opts = [name for name in option.opts if name not in aliases]
+    shown.opts = [name for name in option.opts if name not in aliases or name in _SHOWN_ALIASES]
     return shown

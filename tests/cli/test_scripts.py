@@ -239,11 +239,11 @@ def test_bad_values_fail_before_any_request(robota, api, arguments, cause):
     assert cause in run.stderr
 
 
-def test_help_is_grouped_short_and_without_aliases(robota):
+def test_help_is_grouped_short_and_without_minor_aliases(robota):
     shown = robota("--help").stdout
 
     assert "\nPermissions:\n" in shown and "--json-schema" in shown
-    assert "--allowed-tools" not in shown and "--permission-mode" not in shown
+    assert "--allowed-tools" not in shown and "--mode, --permission-mode MODE" in shown
     assert len(shown.splitlines()) < 85
 
 
