@@ -49,7 +49,7 @@ def add_entries(root: Path, entries: Sequence[Entry], file: str) -> list[Entry]:
         if new:
             write_atomically(path, edited)
         grants = (digest(root, [expand(it, DotEnv(root))]) for it in entries if it.has(Trait.GRANTS))
-        record["saved"] = sorted({*record.get("saved", ()), *grants})
+        record.saved = sorted({*record.saved, *grants})
     return new
 
 

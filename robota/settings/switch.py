@@ -11,10 +11,10 @@ from robota.settings.layers import LOCAL, SWITCH, Layers, is_home
 from robota.settings.resolved import Settings
 from robota.settings.save import add_entries
 from robota.settings.schema import Entry
-from robota.settings.trust import editing, roots_with
+from robota.settings.trust import editing, offered_projects
+from robota.system.projects import in_project
 from robota.system.text import show_controls
 
-_OFFERED = "offered"  # in a project's trust record
 _IN_HOME = ("settings.json", "CLAUDE.md", "rules", "commands", "skills", "agents")
 _PROJECTS = (CLAUDE_SHARED, CLAUDE_LOCAL, CLAUDE_SERVERS)
 
@@ -67,7 +67,7 @@ def find_offer(settings: Settings) -> Offer | None:
         return None  # with `claudeCode` on, robota would not start
     sources = (CLAUDE_USER, *_PROJECTS)
     grants = [e for e in (*on.entries, *on.waiting) if e.source in sources and not e.has(Trait.RESTRICTS)]
-    users, offered = _users_files(settings), roots_with(_OFFERED)
+    users, offered = _users_files(settings), offered_projects()
     worth_asking = any(entry.source in _PROJECTS for entry in grants) or (users and not offered)
     if not worth_asking or off.project in offered or any(entry.key == SWITCH for entry in off.waiting):
         return None
@@ -80,6 +80,6 @@ def settle(offer: Offer, *, accepted: bool) -> None:
     if accepted:
         add_entries(offer.root, [Entry(SWITCH, True, LOCAL)], LOCAL)
     with editing(offer.root) as record:
-        record[_OFFERED] = list(SWITCH)
+        record.offered = True
         if accepted:
-            record["shown"] = sorted({*record.get("shown", ()), *offer.fingerprint})
+            record.accept(in_project(offer.root), offer.fingerprint)

@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from robota.core.errors import RobotaError, UsageError
 from robota.settings.fields import Trait
@@ -15,13 +17,21 @@ from robota.system.atomic import write_atomically
 from robota.system.paths import data_dir, real
 from robota.system.projects import in_project
 
-VERSION = 1
+VERSION = 2
 DIRECTORIES = ("permissions", "additionalDirectories")
 
-# {"shown": what the user last accepted, "saved": the rules that robota itself wrote,
-# "offered": the settings that robota has offered to turn on}
-# What was accepted in a linked worktree stands under that tree's path, since its branch may set other things.
-Record = dict[str, list[str]]
+
+@dataclass(slots=True)
+class TrustRecord:
+    """One project's digests. All of them count in each of its working trees."""
+
+    # What the user last accepted, by working tree, since each branch may set other things.
+    accepted: dict[str, list[str]] = field(default_factory=dict)
+    saved: list[str] = field(default_factory=list)  # the rules that robota itself wrote
+    offered: bool = False  # whether robota has offered to turn `claudeCode` on
+
+    def accept(self, tree: Path, digests: Iterable[str]) -> None:
+        self.accepted[str(tree)] = sorted({*self.accepted.get(str(tree), ()), *digests})
 
 
 def directory(root: Path, text: str) -> Path:
@@ -47,26 +57,23 @@ def _content(root: Path, entry: Entry) -> list[object]:
 
 
 def trusted_digests(root: Path) -> set[str]:
-    records = _read()
-    places = {str(root), str(in_project(root))}  # earlier releases kept a record for each worktree
-    return {item for place in places for items in records.get(place, {}).values() for item in items}
+    record = _read().get(str(in_project(root)), TrustRecord())
+    return set(record.saved).union(*record.accepted.values())
 
 
-def roots_with(kind: str) -> set[Path]:
-    return {Path(root) for root, record in _read().items() if kind in record}
+def offered_projects() -> set[Path]:
+    return {Path(root) for root, record in _read().items() if record.offered}
 
 
 def record_trust(settings: Settings) -> None:
     """Trust what `settings.untrusted` showed, whatever has happened to the files since."""
-    is_main = settings.root == in_project(settings.root)
     with editing(settings.root) as record:
-        for gone in [kind for kind in record if os.path.isabs(kind) and not os.path.isdir(kind)]:
-            del record[gone]
-        record["shown" if is_main else str(settings.root)] = sorted(settings.fingerprint)
+        record.accepted = {tree: digests for tree, digests in record.accepted.items() if os.path.isdir(tree)}
+        record.accepted[str(settings.root)] = sorted(settings.fingerprint)
 
 
 @contextmanager
-def editing(root: Path) -> Iterator[Record]:
+def editing(root: Path) -> Iterator[TrustRecord]:
     """A project's record, under the lock that also guards writes to its settings."""
     from filelock import FileLock, Timeout
 
@@ -74,8 +81,9 @@ def editing(root: Path) -> Iterator[Record]:
         data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(data_dir() / "trust.lock", timeout=30):
             projects = _read()
-            yield projects.setdefault(str(in_project(root)), {})
-            content = json.dumps({"version": VERSION, "projects": projects}, indent=2, sort_keys=True)
+            yield projects.setdefault(str(in_project(root)), TrustRecord())
+            data = {"version": VERSION, "projects": projects}
+            content = json.dumps(data, default=asdict, indent=2, sort_keys=True)
             write_atomically(_path(), f"{content}\n".encode(), mode=0o600)
     except Timeout:
         raise RobotaError(f"Another robota has kept {_path()} locked. Try again.") from None
@@ -87,7 +95,7 @@ def _path() -> Path:
     return data_dir() / "trust.json"
 
 
-def _read() -> dict[str, Record]:
+def _read() -> dict[str, TrustRecord]:
     try:
         data = json.loads(_path().read_bytes())
         if data["version"] > VERSION:
@@ -95,13 +103,36 @@ def _read() -> dict[str, Record]:
                 f"{_path()} has format version {data['version']}, and this robota reads {VERSION}. "
                 "Upgrade robota."
             )
-        return {
-            root: {kind: list(map(str, items)) for kind, items in record.items()}
-            for root, record in data["projects"].items()
-        }
+        if data["version"] < VERSION:
+            return _from_version_1(data["projects"])
+        return {root: _record(stored) for root, stored in data["projects"].items()}
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
         raise UsageError(f"Cannot read {_path()}: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UsageError(f"{_path()} is damaged. Delete it, and run `robota trust` again.") from None
+
+
+def _record(stored: dict[str, Any]) -> TrustRecord:
+    accepted = {tree: list(map(str, digests)) for tree, digests in stored["accepted"].items()}
+    return TrustRecord(accepted, list(map(str, stored["saved"])), bool(stored["offered"]))
+
+
+def _from_version_1(projects: dict[str, dict[str, list[str]]]) -> dict[str, TrustRecord]:
+    """The file is rewritten with the next change to it.
+
+    Release 0.1 gave a linked worktree a record of its own. Release 0.2 put it in the main tree's record,
+    under its path, beside "shown", "saved" and "offered".
+    """
+    records: dict[str, TrustRecord] = {}
+    for root, lists in projects.items():
+        record = records.setdefault(str(in_project(Path(root))), TrustRecord())
+        for name, items in lists.items():
+            if name == "offered":
+                record.offered = True
+            elif name == "saved":
+                record.saved = sorted({*record.saved, *map(str, items)})
+            else:
+                record.accept(Path(root if name == "shown" else name), map(str, items))
+    return records

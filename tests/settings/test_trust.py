@@ -142,7 +142,7 @@ def test_the_first_format_is_still_read(project, shared, local):
     assert load_settings(project).untrusted == ()
 
 
-@pytest.mark.parametrize(("content", "cause"), [('{"version": 2}', "format version 2"), ("[", "damaged")])
+@pytest.mark.parametrize(("content", "cause"), [('{"version": 3}', "format version 3"), ("[", "damaged")])
 def test_a_store_that_cannot_be_read_is_never_overwritten(project, shared, content, cause):
     shared({"permissions": {"allow": ["Edit"]}})
     settings = load_settings(project)
