@@ -4,11 +4,13 @@ import asyncio
 import copy
 import os
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from robota.context.prompt import Context, load_context
+from robota.core.errors import RobotaError
 from robota.core.events import ChecklistChanged, Event, Exchange, Notice
 from robota.core.messages import Checklist, Plan
 from robota.core.models import ModelInfo
@@ -79,7 +81,7 @@ class Policy:
     """What lives as long as the settings: the gate, what the user granted, the mode and the instructions."""
 
     def __init__(self, settings: Settings, services: Services, mode: Mode | None = None) -> None:
-        self.settings, self.gate = settings, Gate(settings, services.toolbox.kinds)
+        self.settings, self.gate = settings, Gate(settings, services.toolbox.kinds, self._own_tmp)
         self._sandbox, self._has_sandbox = services.sandbox, False
         self.mode = mode or settings.modes[settings.mode]
         self.session_rules: list[str] = []
@@ -156,13 +158,17 @@ class Policy:
             tracking=placement.tracking if placement else frozenset(),
         )
 
+    def _own_tmp(self) -> str:
+        with suppress(OSError, RobotaError):  # a command reports why the folder cannot be made
+            return str(self._sandbox.temporary) if self._has_sandbox else ""
+        return ""
+
     def relocate(self, path: Path) -> Path:
         """The file tools see the sandbox's /tmp. What only the user's /tmp holds is still found there."""
         if not (self.gate.is_sandboxed(self.mode) and self.may_read(path)):
             return path
         if not (own := self._sandbox.in_tmp(path, self.gate.workspace, self.settings.command_environment)):
             return path
-        self.gate.open_for_writing(self._sandbox.temporary)
         is_new = self.mode.sandboxed and not os.path.lexists(path)
         return own if is_new or os.path.lexists(own) else path
 

@@ -56,12 +56,17 @@ class Judgement:
 
 
 class Gate:
-    def __init__(self, settings: Settings, tools: Mapping[str, type[Access]]) -> None:
-        """`tools` says what kind of thing each tool touches."""
+    def __init__(
+        self, settings: Settings, tools: Mapping[str, type[Access]], scratch: Callable[[], str] = lambda: ""
+    ) -> None:
+        """`tools` says what kind of thing each tool touches.
+
+        `scratch` gives the sandbox's /tmp, if there is one. It counts as a part of the workspace.
+        """
         self.notices: list[str] = []
         self._settings, self._tools = settings, tools
         self.environment = settings.command_environment
-        self._files = Files(settings)
+        self._files = Files(settings, scratch)
         self.workspace: tuple[Path, ...] = self._files.workspace
         permissions = settings.permissions
         self._restricting = [*self._parse(permissions.deny, "deny"), *self._parse(permissions.ask, "ask")]
@@ -228,10 +233,6 @@ class Gate:
         """The commands that run outside it."""
         rules = (self._leaving_auto if mode.sandboxed else self._excluded).rules
         return [(rule.pattern or "every command").removesuffix(" *") for rule in rules]
-
-    def open_for_writing(self, directory: Path) -> None:
-        """For the sandbox's /tmp, which then counts as a part of the workspace."""
-        self._files.scratch = str(directory)
 
     def placement(self, judged: Judgement) -> Placement:
         if isinstance(judged.access, ShellLine) and judged.line:

@@ -36,14 +36,14 @@ _Pick = Callable[[Sequence[PathPattern], str, Entries], Picked]
 
 
 class Files:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, scratch: Callable[[], str]) -> None:
         self.cwd, self.root = str(settings.cwd), str(settings.root)
         self.allow_outside = settings.permissions.allow_outside
         self.workspace = settings.workspace
         self.folders = tuple(dict.fromkeys(end for path in self.workspace for end in ends(str(path))))
         self.opened: set[str] = set()
         self._scanners: WeakKeyDictionary[RuleSet, dict[_Pick, Scanner]] = WeakKeyDictionary()
-        self.scratch = ""  # the sandbox's /tmp, once there is one
+        self._scratch = scratch  # the sandbox's /tmp, once there is one
         home, given = Path.home(), given_path(settings.flags.settings)
         self.protected = [
             *(folder / name for folder in self.workspace for name in _PROTECTED_FOLDERS),
@@ -75,10 +75,11 @@ class Files:
         return any(below(real, f) is not None for f in (*self.folders, *(self.opened if reading else ())))
 
     def _is_scratch(self, real: str) -> bool:
-        return bool(self.scratch) and below(real, self.scratch) is not None
+        scratch = self._scratch()
+        return bool(scratch) and below(real, scratch) is not None
 
     def is_protected(self, path: str, removed: bool = False) -> bool:
-        if self.scratch and self._is_scratch(ends(path)[-1]):
+        if self._scratch() and self._is_scratch(ends(path)[-1]):
             return False
         for end in map(fold, ends(path)):
             # A project may itself live below such a folder, as worktrees in .claude do.
