@@ -58,6 +58,11 @@ def from_environment(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
+def is_blank(name: str) -> bool:
+    """Set but empty, as a CI job's missing secret is. robota counts that as unset, but an SDK may not."""
+    return name in os.environ and not from_environment(name)
+
+
 def expand(entry: Entry, dotenv: DotEnv) -> Entry:
     """The value is None where the variable is unset."""
     if not isinstance(entry.value, str) or not entry.has(Trait.EXPANDS):

@@ -1,6 +1,5 @@
 """The provider that talks to the Messages API, hosted or not."""
 
-import os
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ from robota.provider.anthropic.replies import MessagesReply
 from robota.provider.anthropic.wire import BodyEncoder
 from robota.provider.base import OnDelta, ProviderError, Request
 from robota.provider.streaming import StreamingProvider
-from robota.settings.environment import from_environment
+from robota.settings.environment import from_environment, is_blank
 from robota.settings.resolved import Connection
 
 if TYPE_CHECKING:
@@ -32,10 +31,6 @@ class MessagesProvider(StreamingProvider["AsyncAPIClient"]):
     def sdk_arguments(self, http: "httpx2.AsyncClient") -> dict[str, Any]:
         """Loads the SDK, and returns what each of its clients is given."""
         fast_import.load()
-        # The SDK would take an empty variable for an address or a key.
-        for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "AWS_BEARER_"))]:
-            if not from_environment(name):
-                os.environ.pop(name, None)
         return {"http_client": http, "timeout": http.timeout, "max_retries": 0, "open_telemetry": False}
 
     def builder(self, request: Request) -> MessagesReply:
@@ -77,11 +72,15 @@ class AnthropicProvider(MessagesProvider):
         base_url = (connection.base_url or "").rstrip("/").removesuffix("/v1")
         headers: dict[str, str | Omit] = {}
         if connection.is_built_in:
+            if not base_url and is_blank("ANTHROPIC_BASE_URL"):
+                base_url = _usual_address(connection)
             client = AsyncAnthropic(
                 api_key=connection.api_key or None, base_url=base_url or None, **arguments
             )
             if not (client.auth_headers or client.credentials):
                 client.api_key = connection.dotenv_api_key or None
+            if client.credentials and is_blank("ANTHROPIC_SERVICE_ACCOUNT_ID"):
+                _forget_service_account(client.credentials)
             if workspace := from_environment("ANTHROPIC_WORKSPACE_ID"):
                 headers["anthropic-workspace-id"] = workspace
         else:
@@ -104,3 +103,18 @@ class AnthropicProvider(MessagesProvider):
             if error.status == 401 and self._renews_tokens and not again:
                 error.kind = "transient"  # the SDK has dropped the expired token, and will fetch another
             raise
+
+
+def _usual_address(connection: Connection) -> str:
+    """What the SDK chooses without ANTHROPIC_BASE_URL. A profile may name an address."""
+    from anthropic.lib.credentials import default_credentials
+
+    found = None if connection.api_key else default_credentials()
+    return (found and found.base_url) or "https://api.anthropic.com"
+
+
+def _forget_service_account(credentials: object) -> None:
+    from anthropic.lib.credentials import WorkloadIdentityCredentials
+
+    if isinstance(credentials, WorkloadIdentityCredentials):
+        credentials._service_account_id = None

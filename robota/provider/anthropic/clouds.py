@@ -1,4 +1,8 @@
-"""The Messages API on Bedrock, Vertex and Foundry. The SDK's clients find the credentials and sign."""
+"""The Messages API on Bedrock, Vertex and Foundry. The SDK's clients find the credentials and sign.
+
+They take an empty variable for an address or a key. The environment may be that of a program which uses the
+Python API, so it is left alone, and a client is given what it would have chosen without the variable.
+"""
 
 import json
 import re
@@ -10,6 +14,7 @@ from robota.provider.anthropic.client import MessagesProvider
 from robota.provider.anthropic.wire import request_body
 from robota.provider.base import OnDelta, Request
 from robota.provider.streaming import encode
+from robota.settings.environment import from_environment, is_blank
 from robota.settings.resolved import Connection
 
 if TYPE_CHECKING:
@@ -21,12 +26,19 @@ _RUNTIME_ID = re.compile(r"\.anthropic\.|^arn:|-v\d")
 
 
 class _Cloud(MessagesProvider):
+    url_variable: str
+
+    @abstractmethod
+    def usual_address(self) -> str:
+        """What the SDK chooses without `url_variable`."""
+
     @abstractmethod
     def sdk_client(self, key: str | None, **arguments: Any) -> "AsyncAPIClient": ...
 
     def make_client(self, http: "httpx2.AsyncClient") -> tuple["AsyncAPIClient", "httpx2.URL"]:
         connection = self.connection
-        client = self.sdk_client(connection.api_key, base_url=connection.base_url, **self.sdk_arguments(http))
+        base_url = connection.base_url or (self.usual_address() if is_blank(self.url_variable) else None)
+        client = self.sdk_client(connection.api_key, base_url=base_url, **self.sdk_arguments(http))
         client._custom_headers = {}  # ANTHROPIC_CUSTOM_HEADERS may hold the key of a gateway
         return client, client.base_url
 
@@ -37,15 +49,42 @@ def _as_object(request: Request) -> Json:
     return body
 
 
+def _required(variable: str) -> str:
+    if not (value := from_environment(variable)):
+        raise ValueError(f"it has no address. Set {variable}.")
+    return value
+
+
+def _aws_region() -> str:
+    import boto3  # type: ignore[import-untyped]
+
+    return from_environment("AWS_REGION") or boto3.Session().region_name or _required("AWS_REGION")
+
+
 class FoundryProvider(_Cloud):
+    url_variable = "ANTHROPIC_FOUNDRY_BASE_URL"
+
+    def usual_address(self) -> str:
+        return f"https://{_required('ANTHROPIC_FOUNDRY_RESOURCE')}.services.ai.azure.com/anthropic/"
+
     def sdk_client(self, key: str | None, **arguments: Any) -> "AsyncAPIClient":
         from anthropic import AsyncAnthropicFoundry
 
+        if not arguments["base_url"]:
+            _required("ANTHROPIC_FOUNDRY_RESOURCE")
         client: AsyncAPIClient = AsyncAnthropicFoundry(api_key=key, **arguments)
         return client
 
 
 class VertexProvider(_Cloud):
+    url_variable = "ANTHROPIC_VERTEX_BASE_URL"
+
+    def usual_address(self) -> str:
+        region = _required("CLOUD_ML_REGION")
+        if region in ("us", "eu"):
+            return f"https://aiplatform.{region}.rep.googleapis.com/v1"
+        return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com/v1"
+
     def sdk_client(self, key: str | None, **arguments: Any) -> "AsyncAPIClient":
         from anthropic import AsyncAnthropicVertex
 
@@ -56,6 +95,11 @@ class VertexProvider(_Cloud):
 
 
 class _BedrockRuntime(_Cloud):
+    url_variable = "ANTHROPIC_BEDROCK_BASE_URL"
+
+    def usual_address(self) -> str:
+        return f"https://bedrock-runtime.{_aws_region()}.amazonaws.com"
+
     def sdk_client(self, key: str | None, **arguments: Any) -> "AsyncAPIClient":
         from anthropic import AsyncAnthropicBedrock
 
@@ -63,7 +107,9 @@ class _BedrockRuntime(_Cloud):
             return await call_next(request)
 
         # Given any middleware, the SDK turns AWS's binary frames into server-sent events.
-        return AsyncAnthropicBedrock(api_key=key, middleware=[pass_on], **arguments)
+        client = AsyncAnthropicBedrock(middleware=[pass_on], **arguments)
+        client.api_key = key or from_environment("AWS_BEARER_TOKEN_BEDROCK")
+        return client
 
     async def post(self, client: "AsyncAPIClient", request: Request) -> "httpx2.Response":
         # Some of the older models reject the version that the SDK would send.
@@ -73,14 +119,23 @@ class _BedrockRuntime(_Cloud):
 class BedrockProvider(_Cloud):
     """The form of a model's id decides between Bedrock's two APIs."""
 
+    url_variable = "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._runtime = _BedrockRuntime(connection)
 
+    def usual_address(self) -> str:
+        return f"https://bedrock-mantle.{_aws_region()}.api.aws/anthropic"
+
     def sdk_client(self, key: str | None, **arguments: Any) -> "AsyncAPIClient":
         from anthropic import AsyncAnthropicBedrockMantle
 
+        key = key or from_environment("AWS_BEARER_TOKEN_BEDROCK") or from_environment("ANTHROPIC_AWS_API_KEY")
+        if not self.connection.base_url and is_blank(self.url_variable):
+            arguments["aws_region"] = _aws_region()  # given an address, the SDK reads no profile's region
         client = AsyncAnthropicBedrockMantle(api_key=key, **arguments)
+        client.api_key, client._use_sigv4 = key, not key
         if not (client.aws_region or client.api_key):
             raise ValueError("requests are signed for a region. Set AWS_REGION.")
         return client
