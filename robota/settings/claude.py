@@ -76,7 +76,9 @@ class ClaudeFile:
         for each in translate(permissions, name, self._source, users=self._source == CLAUDE_USER):
             key = ("permissions", each.list)
             self.entries += [
-                Entry(key, it, self._source) for item in each.items for it in spellings(key, item)
+                Entry(key, it, self._source, from_claude_code=True)
+                for item in each.items
+                for it in spellings(key, item)
             ]
             if not each.items and name in ("deny", "ask"):
                 self.notices.append(f"Skipped {each.label} in {self._source}: {each.why}.")

@@ -26,15 +26,14 @@ from robota.settings.flag_lists import split_items
 from robota.settings.given import GIVEN, given_file, given_path
 from robota.settings.mcp import MCP_FLAG, SERVERS, masked
 from robota.settings.reading import is_unicode, read_text
-from robota.settings.resolved import Flags
-from robota.settings.schema import MODE, Entry, SettingsFile
+from robota.settings.resolved import FileSetting, Flags, UnreadFile
+from robota.settings.schema import MODE, Entry, Key, SettingsFile
 from robota.settings.tables import mode_warnings
 from robota.settings.trust import DIRECTORIES, directory
 from robota.settings.trust_filter import TrustFilter
 from robota.system import git
 from robota.system.paths import real, shorten, up_to, user_dir
 from robota.system.projects import in_project
-from robota.system.text import show_controls
 
 USER = "~/.robota/settings.json"
 SHARED = ".robota/settings.json"
@@ -89,7 +88,7 @@ def _is_missing(path: Path) -> bool:
 def _is_left_out(entry: Entry, flags: Flags) -> bool:
     if flags.strict_mcp_config and entry.key[0] == SERVERS:
         return entry.source != MCP_FLAG
-    return flags.bare and entry.key[0] in ("hooks", SERVERS) and not entry.source.startswith("--")
+    return flags.bare and entry.key[0] in ("hooks", SERVERS) and entry.source not in (GIVEN, MCP_FLAG)
 
 
 def _switch(entries: Sequence[Entry]) -> bool:
@@ -105,7 +104,7 @@ class Layers:
         self.project = in_project(root)  # `root`, unless that is in a linked worktree
         self.dotenv = DotEnv(self._place(".env").parent)
         self.notices: list[str] = []
-        self.unread: list[str] = []  # of Claude Code's files: what `claudeCode` would add
+        self.unread: list[UnreadFile] = []  # of Claude Code's files: what `claudeCode` would add
         self.unused: list[str] = []  # and sentences on what it would not
         self._turned_off: set[str] = set()
         self.paths = {USER: user_dir() / "settings.json"}
@@ -201,7 +200,7 @@ class Layers:
         if file.unread and whole:
             self.unused.append(f"Not used from {source}: {', '.join(file.unread)}.")
         elif file.unread:
-            self.unread.append(f"{', '.join(file.unread)} ({source})")
+            self.unread.append(UnreadFile(source, tuple(file.unread)))
         return file.entries
 
     def _claude_restrictions(self, folder: Path) -> Iterator[tuple[Path, Entry]]:
@@ -261,15 +260,11 @@ class Layers:
         self.dotenv_key = None
         return [replace(entry, value=None) if entry.from_dotenv else entry for entry in entries]
 
-    def describe_waiting(self) -> tuple[str, ...]:
-        return self.describe(self.waiting)
-
-    def describe(self, entries: Sequence[Entry]) -> tuple[str, ...]:
-        groups: dict[tuple[str, str], list[str]] = {}
+    def grouped(self, entries: Sequence[Entry]) -> tuple[FileSetting, ...]:
+        groups: dict[tuple[Key, str], list[str]] = {}
         for entry in entries:
-            groups.setdefault((entry.name, entry.source), []).append(self._grant(entry))
-        lines = (f"{name}: {', '.join(values)} ({source})" for (name, source), values in groups.items())
-        return tuple(show_controls(line).replace("\n", "\\n") for line in lines)
+            groups.setdefault((entry.key, entry.source), []).append(self._grant(entry))
+        return tuple(FileSetting(key, source, tuple(values)) for (key, source), values in groups.items())
 
     def _grant(self, entry: Entry) -> str:
         if entry.variable:

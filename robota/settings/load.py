@@ -68,7 +68,7 @@ def _resolve(cwd: Path, flags: Flags, layers: Layers) -> Settings:
         mcp_servers=servers,
         credential_files=_credential_files(layers),
         notices=tuple(dict.fromkeys(notices)),
-        untrusted=layers.describe_waiting(),
+        waiting=layers.grouped(layers.waiting),
         unread=tuple(layers.unread),
         unused=tuple(map(show_controls, dict.fromkeys(layers.unused))),
         fingerprint=tuple(sorted(layers.fingerprint)),
@@ -118,7 +118,7 @@ def permissions_of(entries: Sequence[Entry], layers: Layers, cwd: Path, flags: F
     rooted = [*((None, entry) for entry in entries), *layers.enclosing]
 
     def rules(name: str) -> tuple[RuleText, ...]:
-        found = (RuleText(e.value, e.source, root) for root, e in rooted if e.key == ("permissions", name))
+        found = (_rule_text(e, root) for root, e in rooted if e.key == ("permissions", name))
         return tuple(dict.fromkeys(found))
 
     directories = [directory(layers.root, e.value) for e in entries if e.key == DIRECTORIES]
@@ -132,11 +132,15 @@ def permissions_of(entries: Sequence[Entry], layers: Layers, cwd: Path, flags: F
         allow_outside=flags.allow_outside,
         tests=tuple(RuleTest(**dict(test.value), source=test.source) for test in tests),
         mode_denials=tuple(
-            (folded_mode(entry), RuleText(entry.value, entry.source, root))
+            (folded_mode(entry), _rule_text(entry, root))
             for root, entry in layers.enclosing
             if entry.key[0] == "modes"
         ),
     )
+
+
+def _rule_text(entry: Entry, root: Path | None) -> RuleText:
+    return RuleText(entry.value, entry.source, root, entry.from_claude_code)
 
 
 def _credential_files(layers: Layers) -> tuple[Path, ...]:

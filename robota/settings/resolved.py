@@ -15,6 +15,7 @@ from robota.settings.fields import Sandbox as Sandbox
 from robota.settings.hooks import Hook
 from robota.settings.mcp import McpServer
 from robota.system.paths import real, up_to
+from robota.system.text import show_controls
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,10 +56,31 @@ class RuleText:
     text: str
     source: str  # as shown to people: ".robota/settings.json", "--allowedTools"
     root: Path | None = None  # where its paths start, if that is an enclosing project's root
+    from_claude_code: bool = False
 
-    @property
-    def from_claude_code(self) -> bool:
-        return Path(self.source).parent.name == ".claude"
+
+@dataclass(frozen=True, slots=True)
+class FileSetting:
+    """One setting of one file, as it is shown to whoever is asked for trust."""
+
+    key: tuple[str, ...]
+    source: str
+    values: tuple[str, ...]  # as shown to people, with secrets masked
+
+    def describe(self) -> str:
+        line = f"{'.'.join(self.key)}: {', '.join(self.values)} ({self.source})"
+        return show_controls(line).replace("\n", "\\n")
+
+
+@dataclass(frozen=True, slots=True)
+class UnreadFile:
+    """What `claudeCode` would add from one of Claude Code's files."""
+
+    source: str
+    keys: tuple[str, ...]
+
+    def describe(self) -> str:
+        return f"{', '.join(self.keys)} ({self.source})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,8 +156,8 @@ class Settings:
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)  # by their names in tools' names
     credential_files: tuple[Path, ...] = ()  # files and folders that hold robota's own credentials
     notices: tuple[str, ...] = ()  # warnings to show at start
-    untrusted: tuple[str, ...] = ()  # one line for each project setting that waits for trust
-    unread: tuple[str, ...] = ()  # for each of Claude Code's files, the keys that `claudeCode` would add
+    waiting: tuple[FileSetting, ...] = ()  # for trust
+    unread: tuple[UnreadFile, ...] = ()
     unused: tuple[str, ...] = ()  # sentences on what has no effect in those files, even with `claudeCode`
     fingerprint: tuple[str, ...] = field(default=(), repr=False)  # what `record_trust` would record
 
@@ -162,10 +184,15 @@ class Settings:
         """Whether `claudeCode` is on. What a project's files grant still waits for trust."""
         return self.values.claude_code
 
+    @property
+    def untrusted(self) -> tuple[str, ...]:
+        """One line for each setting that waits for trust."""
+        return tuple(setting.describe() for setting in self.waiting)
+
     def held_back(self, key: str) -> list[str]:
-        """A warning for each part of one setting that is written down, but not in force."""
-        waiting = [line for line in self.untrusted if line.startswith(key)]
-        unread = [line for line in self.unread if key in line]
+        """A warning for each part of one top-level setting that is written down, but not in force."""
+        waiting = [setting.describe() for setting in self.waiting if setting.key[0] == key]
+        unread = [file.describe() for file in self.unread if key in file.keys]
         return [
             *(f"Ignored until you run `robota trust`: {line}" for line in waiting),
             *(f'Read only with --claude-code or "claudeCode": true: {line}' for line in unread),

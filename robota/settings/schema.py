@@ -32,6 +32,7 @@ class Entry:
     text: str = field(default="", repr=False, compare=False)  # of its file, to find the line for an error
     variable: str | None = None  # the NAME, if the value was written as $ENV:NAME
     from_dotenv: bool = False
+    from_claude_code: bool = False  # a rule from one of its files
 
     @property
     def name(self) -> str:

@@ -39,7 +39,7 @@ def unread_notices(settings: Settings) -> list[str]:
 
 
 def _left_unread(settings: Settings) -> list[str]:
-    return [*settings.unread, *_users_files(settings)]
+    return [*(file.describe() for file in settings.unread), *_users_files(settings)]
 
 
 def _users_files(settings: Settings) -> list[str]:
@@ -72,7 +72,8 @@ def find_offer(settings: Settings) -> Offer | None:
     if not worth_asking or off.project in offered or any(entry.key == SWITCH for entry in off.waiting):
         return None
     fingerprint, unused = frozenset(on.fingerprint - off.fingerprint), tuple(map(show_controls, on.unused))
-    return Offer(settings.root, (*on.describe(grants), *users), fingerprint, unused)
+    lines = (setting.describe() for setting in on.grouped(grants))
+    return Offer(settings.root, (*lines, *users), fingerprint, unused)
 
 
 def settle(offer: Offer, *, accepted: bool) -> None:

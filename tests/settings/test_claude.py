@@ -183,3 +183,12 @@ def test_a_variable_that_cannot_be_set_is_an_error(project, user, env):
 
     with pytest.raises(UsageError, match=r"settings\.json, line"):
         load_settings(project)
+
+
+def test_a_key_that_only_resembles_a_setting_is_not_reported_as_held_back(project):
+    write(project / ".claude/settings.json", {"mcpServersNote": "x"})
+    assert load_settings(project).held_back("mcpServers") == []
+
+    write(project / ".mcp.json", {"mcpServers": {"docs": {"command": "./docs"}}})
+    (warning,) = load_settings(project).held_back("mcpServers")
+    assert warning.endswith("mcpServers (.mcp.json)")

@@ -16,7 +16,7 @@ GATEWAY = {"baseUrl": "http://localhost:1", "apiKey": "hunter2"}
 
 
 def effect(settings):
-    return replace(settings, untrusted=(), fingerprint=(), credential_files=(), flags=Flags())
+    return replace(settings, waiting=(), fingerprint=(), credential_files=(), flags=Flags())
 
 
 @pytest.mark.parametrize(
