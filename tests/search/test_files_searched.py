@@ -224,3 +224,13 @@ async def test_a_glob_finds_the_folder_that_it_spells(rows, project, folder):
     assert await rows("Glob", f"app/{folder}/**") == [f"app/{folder}/page.ts"]
     assert await rows("Grep", "needle", glob=f"**/{folder}/*.[jt]s") == [f"app/{folder}/page.ts:1:needle"]
     assert await rows("Glob", "[x].ts") == ["app/[x].ts"]
+
+
+async def test_people_are_shown_each_notes_whole_fact_and_none_of_its_advice(project, search):
+    write(project / ".gitignore", "1. Draft\n")
+    write(project / "1. Draft/a.txt", "needle")
+
+    result = await search("Grep", "needle")
+
+    assert result.text.endswith("[Skipped by ignore rules: 1. Draft/. Give one as path to search it.]")
+    assert result.shown.endswith("[Skipped by ignore rules: 1. Draft/.]")

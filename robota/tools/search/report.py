@@ -1,6 +1,6 @@
 """A search's result: one bounded page of rows, and notes on all that is not in it."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from robota.core.messages import ToolResult
@@ -8,6 +8,16 @@ from robota.system.text import count
 from robota.tools.search.scope import Scope, Survey
 
 _NAMED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class SearchNote:
+    fact: str  # for people too
+    advice: str = ""
+
+    @property
+    def for_model(self) -> str:
+        return f"{self.fact} {self.advice}".rstrip()
 
 
 @dataclass(slots=True)
@@ -50,33 +60,36 @@ class Report:
 
     def result(self, nothing: str, survey: Survey | None) -> ToolResult:
         unread = [name for name in sorted(self.unread) if self.scope.allows(name)]
-        notes = list(self.notes)
-        if self.full:
-            notes.append(f"There are more. Narrow the search, or go on with offset={self.results}.")
-        elif self.stopped:
-            notes.append(f"Incomplete: the search {self.stopped}. Narrow the path or simplify the pattern.")
-        if unread:
-            notes.append(f"Incomplete: could not read {self._some(unread)}.")
-        if self.withheld:
-            notes.append("Some files were withheld by permission rules.")
-        if survey and survey.ignored and not self.results:
-            notes.append(
-                f"Skipped by ignore rules: {self._some(survey.ignored)}. Give one as path to search it."
-            )
-        elif survey and not survey.complete and not self.results and self.scope.tree.ignoring:
-            notes.append("Ignored files, if any, were skipped. Give one as path to search it.")
+        notes = [*map(SearchNote, self.notes), *self._omissions(unread, survey)]
         if self.results:
             nothing = f"Nothing at offset={self.offset}: the results end at {self.results}."
         elif self.stopped or unread:
             nothing = "Nothing was found in the part that was searched."
-        text = "\n".join([*(self.rows or [nothing]), *(f"[{note}]" for note in notes)])
-        # The first sentence of a note is a fact, and the second is advice for the model.
-        facts = (f"[{re.split(r'(?<=[.]) (?=[A-Z])', note)[0]}]" for note in notes)
-        shown = "\n".join([*(self.rows or [nothing]), *facts])
+        rows = self.rows or [nothing]
+        text = "\n".join([*rows, *(f"[{note.for_model}]" for note in notes)])
+        shown = "\n".join([*rows, *(f"[{note.fact}]" for note in notes)])
         result = ToolResult(text, shown=None if shown == text else shown)
         if self.stopped and not self.rows:
             return replace(result, is_error=True)
         return replace(result, summary=count(len(self.rows), "line") if self.rows else "nothing found")
+
+    def _omissions(self, unread: list[str], survey: Survey | None) -> Iterator[SearchNote]:
+        if self.full:
+            yield SearchNote("There are more.", f"Narrow the search, or go on with offset={self.results}.")
+        elif self.stopped:
+            yield SearchNote(
+                f"Incomplete: the search {self.stopped}.", "Narrow the path or simplify the pattern."
+            )
+        if unread:
+            yield SearchNote(f"Incomplete: could not read {self._some(unread)}.")
+        if self.withheld:
+            yield SearchNote("Some files were withheld by permission rules.")
+        if survey and not self.results:
+            advice = "Give one as path to search it."
+            if survey.ignored:
+                yield SearchNote(f"Skipped by ignore rules: {self._some(survey.ignored)}.", advice)
+            elif not survey.complete and self.scope.tree.ignoring:
+                yield SearchNote("Ignored files, if any, were skipped.", advice)
 
     def _some(self, names: list[str]) -> str:
         labels = (
