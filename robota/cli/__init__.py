@@ -65,9 +65,8 @@ def _dispatch(arguments: list[str]) -> int:
         print(f"robota {__version__}")
         return 0
 
-    from robota.system.loading import defer_dataclass_methods, loading
+    from robota.system.loading import loading
 
-    defer_dataclass_methods()
     with loading():
         import typer
 
