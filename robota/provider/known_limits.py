@@ -10,7 +10,6 @@ from typing import Any
 
 from robota.core.models import ModelInfo, is_listed, model_info
 from robota.core.providers import KINDS
-from robota.provider.prices import published
 from robota.settings.resolved import Connection, Settings
 from robota.system.atomic import write_atomically
 from robota.system.paths import data_dir
@@ -52,7 +51,11 @@ def is_set(settings: Settings, model: str, name: str) -> bool:
 
 def from_price_table(connection: Connection, model: str) -> dict[str, Any]:
     kind = KINDS[connection.kind]
-    return {} if is_listed(model) or kind.is_agent else published(model, kind.seller, connection.base_url)
+    if is_listed(model) or kind.is_agent:
+        return {}
+    from robota.provider.prices import published
+
+    return published(model, kind.seller, connection.base_url)
 
 
 def store_window(connection: Connection, model: str, tokens: int) -> None:

@@ -16,7 +16,6 @@ from pydantic_core import to_json
 
 from robota.core.messages import Json, Reply
 from robota.provider.base import Limits, OnDelta, ProviderError, Request
-from robota.provider.failures import explain, refusal
 from robota.provider.replies import BrokenOffError, ReplyBuilder
 from robota.settings.resolved import Connection
 from robota.system.countdown import Countdown
@@ -149,17 +148,22 @@ class StreamingProvider(ABC, Generic[Client]):
                 raise BrokenOffError(event)
             builder.add(event)
         except BrokenOffError as broken:
-            failure = refusal(self.host, None, broken.body, response.headers)
+            failure = self._refusal(broken.body, response)
             failure.most_retries = broken.most_retries or failure.most_retries
             raise failure from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             if name == "error":
-                raise refusal(self.host, None, data, response.headers) from error
+                raise self._refusal(data, response) from error
             raise ProviderError(
                 f"{self.host} sent a malformed event: {data[:100]!r}.", "transient"
             ) from error
         builder.started = True
         return event.get("type") not in ("ping", "keepalive")
+
+    def _refusal(self, body: object, response: "httpx2.Response") -> ProviderError:
+        from robota.provider.failures import refusal
+
+        return refusal(self.host, None, body, response.headers)
 
     def _unfinished(self, response: "httpx2.Response", builder: ReplyBuilder) -> ProviderError:
         content_type = response.headers.get("content-type", "")
@@ -175,6 +179,8 @@ class StreamingProvider(ABC, Generic[Client]):
         try:
             yield
         except Exception as error:
+            from robota.provider.failures import explain
+
             failure = explain(self.host, error, self.connection.stall_seconds, self._has_answered)
             self._has_answered |= failure.status is not None
             raise failure from error

@@ -174,6 +174,7 @@ def test_anthropic_loads_nothing_for_the_others(project, api):
     loaded = set(run.stdout.split())
     assert {"ok", "anthropic"} <= loaded
     assert not loaded & {"openai", "genai_prices", "boto3", "google.auth", "robota.provider.turns"}
+    assert not loaded & {"robota.provider.failures", "robota.provider.prices"}
 
 
 @pytest.mark.parametrize("provider", ["bedrock", "vertex", "openai-responses"])
