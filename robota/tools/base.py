@@ -10,6 +10,7 @@ from typing import Any
 from robota.core.access import Access, Opaque
 from robota.core.messages import Checklist, FileChange, Json, Label, Plan, ToolResult
 from robota.execution.process.jobs import Jobs
+from robota.execution.process.process import Confine
 from robota.tools.arguments import ToolArgs, input_schema, parse_arguments, under_own_names
 
 MAX_RESULT_BYTES = 50_000
@@ -48,7 +49,7 @@ class CallContext:
     workspace: Workspace
     change: FileChange | None = None  # from the tool's own `preview`; what the user approved
     on_output: Callable[[str], None] = lambda text: None
-    confine: Callable[[list[str], Path], list[str]] | None = None  # (argv, directory) to the sandboxed argv
+    confine: Confine | None = None
     is_asking: Callable[[], bool] = lambda: False  # while the user is asked, a time limit stands still
     on_job: Callable[[int], None] = lambda id: None  # the command goes on as this job
     room: int = MAX_RESULT_BYTES  # less where the context window cannot take that much

@@ -14,7 +14,8 @@ from robota.core.errors import ToolError
 from robota.core.messages import ToolResult
 from robota.execution.process.jobs import Job, Jobs
 from robota.execution.process.output import Output
-from robota.execution.process.process import Process, describe_exit
+from robota.execution.process.process import describe_exit
+from robota.execution.process.shell import ShellProcess
 from robota.system.countdown import Countdown
 from robota.system.text import clean
 from robota.tools.arguments import ToolArgs
@@ -78,7 +79,7 @@ async def bash(args: BashArgs, call: CallContext) -> ToolResult:
     try:
         await process.started.wait()
         if not process.pid:
-            raise _not_started(process.failure or "its supervisor was ended")
+            raise _not_started(process.failure)
         outcome = _detach(process, call) if args.background else await _wait(process, args, call)
     except BaseException:
         await process.stop()
@@ -100,10 +101,10 @@ async def _kill_jobs(command: str, jobs: Jobs) -> ToolResult | None:
     return ToolResult("\n".join(f"Job {by_pid[pid]} has ended." for pid in pids), exit_code=0)
 
 
-def _start(args: BashArgs, directory: Path, call: CallContext) -> Process:
+def _start(args: BashArgs, directory: Path, call: CallContext) -> ShellProcess:
     output = Output(call.workspace.scratch, None if args.background else call.on_output)
     try:
-        return Process(args.command, directory, call.workspace.environment, output, call.confine)
+        return ShellProcess(args.command, directory, call.workspace.environment, output, call.confine)
     except OSError as error:
         raise _not_started(str(error)) from error
 
@@ -112,20 +113,20 @@ def _not_started(reason: str) -> ToolError:
     return ToolError(clean(f"The command could not be started: {reason}."), "Tell the user if this persists.")
 
 
-def _adopt(process: Process, call: CallContext) -> Job:
+def _adopt(process: ShellProcess, call: CallContext) -> Job:
     job = call.workspace.jobs.adopt(process)
     call.on_job(job.id)
     return job
 
 
-def _detach(process: Process, call: CallContext) -> ToolResult:
+def _detach(process: ShellProcess, call: CallContext) -> ToolResult:
     job = _adopt(process, call)
     return ToolResult(
         f"Started in the background as {_describe(job, process, call)}", summary=f"job {job.id}", shown=""
     )
 
 
-async def _wait(process: Process, args: BashArgs, call: CallContext) -> ToolResult:
+async def _wait(process: ShellProcess, args: BashArgs, call: CallContext) -> ToolResult:
     ending = await _ending(process, min(args.timeout, MAX_TIMEOUT_MS), call)
     printed = _printed(process, call)
     notes = [ending.text]
@@ -137,14 +138,14 @@ async def _wait(process: Process, args: BashArgs, call: CallContext) -> ToolResu
     return replace(ending, text=text, shown=None if printed.shown == text else printed.shown)
 
 
-def _printed(process: Process, call: CallContext) -> ToolResult:
+def _printed(process: ShellProcess, call: CallContext) -> ToolResult:
     process.drain()
     budget = call.room * 9 // 10  # the rest is for the notes
     text, shown = (process.output.text(budget, for_model=each).rstrip("\n") for each in (True, False))
     return ToolResult(clean(text), shown=shown)
 
 
-async def _ending(process: Process, timeout: int, call: CallContext) -> ToolResult:
+async def _ending(process: ShellProcess, timeout: int, call: CallContext) -> ToolResult:
     """Wait for the command, and say how it ended."""
     try:
         async with Countdown(timeout / 1000, call.is_asking).running():
@@ -160,7 +161,7 @@ async def _ending(process: Process, timeout: int, call: CallContext) -> ToolResu
     return ToolResult(text, True, exit_code=code, summary=f"exit {code}" if code and code > 0 else text)
 
 
-def _describe(job: Job, process: Process, call: CallContext) -> str:
+def _describe(job: Job, process: ShellProcess, call: CallContext) -> str:
     error = process.output.log_error
     log = f"Its output cannot be saved: {error}." if error else f"Its output goes to {job.log}"
     kill = f"kill {job.pid}" if process.survivor or call.confine else f"kill -- -{job.pid}"

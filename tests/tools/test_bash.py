@@ -4,7 +4,6 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -13,35 +12,9 @@ import pexpect
 import pytest
 
 from robota.core.errors import UsageError
-from robota.execution.process import supervisor
 from robota.execution.process.output import MAX_LOG_BYTES
-from tests.support import REPOSITORY, git, wait_until
-
-processes = supervisor.processes_from_proc if sys.platform == "linux" else supervisor.processes_from_ps
-
-# A plain child, one that ignores SIGTERM and, on Linux, a daemon that has left its session and its parent.
-DAEMON = "(setsid env -i sleep 600 >/dev/null 2>&1 & echo $! >>pids);" if sys.platform == "linux" else ""
-BROOD = f"sleep 600 & echo $! >>pids; (trap '' TERM; exec sleep 600) & echo $! >>pids; {DAEMON} touch ready"
-
-
-def living(work):
-    pids = set(map(int, (work / "pids").read_text().split()))
-    assert len(pids) >= 2
-    return pids & set(processes())
-
-
-async def until(condition):
-    return await asyncio.to_thread(wait_until, condition)
-
-
-def program(directory, command):
-    """The argv of a separate Python that makes one Bash call."""
-    script = (
-        f"import asyncio, pathlib, sys; sys.path.insert(0, {str(REPOSITORY)!r});"
-        "from tests.tools.calling import Caller;"
-        "print(asyncio.run(Caller(pathlib.Path(sys.argv[1]))('Bash', command=sys.argv[2])).text)"
-    )
-    return [sys.executable, "-c", script, str(directory), command]
+from tests.execution.process.broods import BROOD, living, processes, program, until
+from tests.support import git, wait_until
 
 
 @pytest.mark.parametrize(
@@ -123,15 +96,6 @@ async def test_an_abort_leaves_no_process_and_lets_the_command_tidy_up(call, wor
     with pytest.raises(asyncio.CancelledError):
         await task
     assert not living(work) and (work / "tidied").exists()
-
-
-def test_no_process_outlives_a_killed_robota(tmp_path):
-    work = tmp_path / "work"
-    with subprocess.Popen(program(tmp_path, f"{BROOD}; wait")) as parent:
-        wait_until((work / "ready").exists)
-        assert living(work)
-        parent.send_signal(signal.SIGKILL)
-    wait_until(lambda: not living(work))
 
 
 async def test_a_child_that_holds_the_pipe_becomes_a_job_that_ends_with_the_session(call, work):
@@ -223,64 +187,12 @@ async def test_a_missing_sandbox_never_means_running_bare(call, work):
     assert "could not be started" in result.text and not (work / "file").exists()
 
 
-async def test_commands_leak_no_descriptors(call):
-    await call("Bash", command="true")  # starts the launcher, which stays
-    before = len(os.listdir("/dev/fd"))
-    for _ in range(3):
-        await call("Bash", command="true")
-    assert len(os.listdir("/dev/fd")) == before
-
-
-@pytest.mark.skipif(not os.path.exists("/bin/ps"), reason="ps is not installed")
-def test_processes_are_found_without_proc():
-    assert supervisor.processes_from_ps()[os.getpid()] == (os.getppid(), os.getpgrp())
-
-
 def test_a_command_keeps_its_accents_in_an_ascii_locale(tmp_path):
     argv = program(tmp_path, "")
     argv[2] = argv[2].replace("sys.argv[2]", ascii("printf café >out"))
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     subprocess.run(argv, env={**os.environ, **locale}, check=True, capture_output=True)
     assert (tmp_path / "work" / "out").read_bytes() == "café".encode()
-
-
-async def test_a_command_is_stopped_even_if_its_supervisor_is_killed(call, work):
-    result = await call("Bash", command="sleep 600 & echo $! $$ >pids; sleep 0.3; kill -9 $PPID; wait")
-    assert (result.text, result.is_error) == ("Killed", True)
-    await until(lambda: not living(work))
-
-
-async def launcher_of(call):
-    return int(
-        (await call("Bash", command="ps -o ppid= -p $PPID || cut -d' ' -f4 /proc/$PPID/stat")).text.split()[
-            -1
-        ]
-    )
-
-
-async def test_commands_share_one_launcher_and_a_dead_one_is_replaced(call, work):
-    first = await launcher_of(call)
-    assert await launcher_of(call) == first != os.getpid()
-    await call("Bash", command=BROOD)
-    os.kill(first, signal.SIGKILL)
-    await until(lambda: not living(work))
-    assert await launcher_of(call) != first
-
-
-async def test_a_command_inherits_no_descriptor_but_its_three(call):
-    await call("Bash", command="sleep 600", background=True)
-    listed = (await call("Bash", command="ls /dev/fd")).text.split()
-    assert listed == subprocess.check_output(["ls", "/dev/fd"], text=True).split()
-
-
-def test_neither_launcher_nor_supervisor_outlives_a_killed_robota(tmp_path):
-    work = tmp_path / "work"
-    with subprocess.Popen(program(tmp_path, "echo $PPID >pid; touch ready; sleep 600")) as parent:
-        wait_until((work / "ready").exists)
-        its_supervisor = int((work / "pid").read_text())
-        helpers = {its_supervisor, processes()[its_supervisor][0]}
-        parent.kill()
-    wait_until(lambda: not helpers & set(processes()))
 
 
 @pytest.mark.parametrize("work_left", ["true", "seq 100000"])  # the second waits for robota to take it

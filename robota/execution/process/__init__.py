@@ -1,1 +1,1 @@
-"""Running commands: their processes, their output, and the jobs that outlive a call."""
+"""The one spawner, for commands, hooks, servers and workers. What it starts ends however robota ends."""

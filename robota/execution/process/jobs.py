@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robota.core.errors import UsageError
-from robota.execution.process.process import Process, describe_exit
+from robota.execution.process.process import describe_exit
+from robota.execution.process.shell import ShellProcess
 
 _LAST_BYTES = 24_000
 
@@ -23,12 +24,12 @@ class Job:
 
 class Jobs:
     def __init__(self) -> None:
-        self._processes: dict[int, Process] = {}
+        self._processes: dict[int, ShellProcess] = {}
         self._endings: dict[int, str] = {}
         self._followers: set[asyncio.Task[None]] = set()
         self.closing = False
 
-    def adopt(self, process: Process) -> Job:
+    def adopt(self, process: ShellProcess) -> Job:
         """From now on the output goes to the log alone, whose last line will say how the command ended."""
         output = process.output
         output.listener = None
@@ -74,7 +75,7 @@ class Jobs:
         output = self._find(id).output.text(_LAST_BYTES, for_model=False)
         return [line for line in output.split("\n") if line.strip()][-most:]
 
-    def _find(self, id: int | str) -> Process:
+    def _find(self, id: int | str) -> ShellProcess:
         """Takes the id as a number, or as the user typed it."""
         by_name = {str(number): process for number, process in self._processes.items()}
         if str(id) not in by_name:

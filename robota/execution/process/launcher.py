@@ -1,4 +1,4 @@
-"""Getting a supervisor for a command. Starting Python is slow, so one is started once, and it forks them."""
+"""Getting a supervisor for a program. Starting Python is slow, so one is started once, and it forks them."""
 
 import atexit
 import os
@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+_ANSWER_SECONDS = 30
+
 
 class Launcher:
     def __init__(self) -> None:
@@ -17,15 +19,15 @@ class Launcher:
         self._lock = threading.Lock()  # a program may run sessions in several threads
 
     def launch(self, descriptors: Sequence[int]) -> None:
-        """Hand a new supervisor its channel, stdin and output. A launcher that has died is replaced."""
+        """Hand a new supervisor its channel and streams. A launcher that has died is replaced."""
         with self._lock:
             if self._running:
-                with suppress(ConnectionError):
-                    socket.send_fds(self._running[1], [b"."], descriptors)
+                with suppress(ConnectionError, TimeoutError):
+                    _hand_over(self._running[1], descriptors)
                     return
                 self.close()
             self._running = _start()
-            socket.send_fds(self._running[1], [b"."], descriptors)
+            _hand_over(self._running[1], descriptors)
 
     def close(self) -> None:
         if self._running:
@@ -33,6 +35,14 @@ class Launcher:
             requests.close()
             program.kill()
             program.wait()
+
+
+def _hand_over(requests: socket.socket, descriptors: Sequence[int]) -> None:
+    """Returns once they have arrived: macOS can discard a descriptor that is closed while in flight."""
+    requests.settimeout(_ANSWER_SECONDS)
+    socket.send_fds(requests, [b"."], descriptors)
+    if not requests.recv(1):
+        raise ConnectionError("robota's launcher has ended")
 
 
 def _start() -> tuple["subprocess.Popen[bytes]", socket.socket]:

@@ -1,92 +1,89 @@
-"""The one way in which a tool runs a command. supervisor.py is the other half."""
+"""Starting a program under a supervisor, and following it. supervisor.py is the other half."""
 
 import asyncio
 import marshal
 import os
-import shutil
 import signal
 import socket
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
-from robota.core.errors import ToolError
 from robota.execution.process.launcher import LAUNCHER
-from robota.execution.process.output import Output
-from robota.system.programs import find_program
+from robota.execution.process.pipes import InputPipe, OutputPipe, Sink
 
-_UNATTENDED = {
-    "TERM": "dumb",
-    **dict.fromkeys(("PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER"), "cat"),
-    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
-    "GIT_TERMINAL_PROMPT": "0",
-    "GCM_INTERACTIVE": "never",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "DEBIAN_FRONTEND": "noninteractive",
-}
-# These name the user's terminal, and a passphrase dialog would open it by that name.
-_TERMINAL_NAMES = ("GPG_TTY", "SSH_TTY")
+Confine = Callable[[list[str], Path], list[str]]  # from an argv and its directory to the sandboxed argv
 
-# Linux limits one argument to 128 KB. A longer command arrives on stdin, which is then closed.
-_MAX_ARGUMENT_BYTES = 100_000
-_FROM_STDIN = 'IFS= read -r -d "" BASH_EXECUTION_STRING; exec </dev/null; eval "$BASH_EXECUTION_STRING"'
-_CHUNK_BYTES = 65_536
+_DYING_SECONDS = 1  # that a process may take after SIGKILL, before the supervisor takes over
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """What to start. It gets no terminal, and of robota's environment and descriptors only what is here."""
+
+    argv: Sequence[str]  # a bare name is looked up as by a shell: for robota's own, use `find_program`
+    directory: Path
+    environment: Mapping[str, str]
+    input: bytes | None = b""  # all of it. None keeps `Process.stdin` open
+    confine: Confine | None = None
 
 
 class Process:
-    """A shell and all that it starts. The shell may exit long before the rest has ended."""
+    """A program and all that it starts. The program may exit long before the rest has ended.
 
-    def __init__(
-        self,
-        command: str,
-        directory: Path,
-        environment: Mapping[str, str],
-        output: Output,
-        confine: Callable[[list[str], Path], list[str]] | None = None,
-    ) -> None:
-        self.command = command
-        self.output = output
-        self.pid = 0  # of the shell, and so of its process group
-        self.survivor = 0  # a process that was still there when the shell exited
+    Whatever is left is stopped when the event loop ends, or robota does.
+    """
+
+    def __init__(self, program: Program, stdout: Sink, stderr: Sink | None = None) -> None:
+        """Without `stderr`, both streams share one pipe, and so keep their order. Raises OSError."""
+        self.pid = 0  # of the program, and so of its process group
+        self.survivor = 0  # a process that was still there when the program exited
         self.exit_code: int | None = None
-        self.failure: str | None = None  # why the shell could not be started
-        self.started = asyncio.Event()
+        self.failure = ""  # why the program could not be started
+        self.started = asyncio.Event()  # also set if it could not be
         self.exited = asyncio.Event()
         self._all_ended = False  # the supervisor has said that no process is left
 
-        script = command.encode()  # UTF-8, whatever the locale
-        is_long = len(script) > _MAX_ARGUMENT_BYTES
-        argv = [_find_bash(environment), "--norc", "-c", _FROM_STDIN if is_long else os.fsdecode(script)]
-        request = _request(confine(argv, directory) if confine else argv, directory, environment)
-        self._channel, self._pipe = _start_supervisor(script if is_long else None)
-        asyncio.get_running_loop().add_reader(self._pipe, self._collect)
+        request, sinks = _request(program), [stdout, stderr] if stderr else [stdout]
+        self._channel, stdin, outputs = _start_supervisor(program.input != b"", len(sinks))
+        self.outputs = [OutputPipe(*each) for each in zip(outputs, sinks, strict=True)]  # stdout is first
+        self.stdin = None if stdin is None else InputPipe(stdin)
+        if self.stdin and program.input:
+            self.stdin.write(program.input)
+            self.stdin.finish()
         self.ended = asyncio.create_task(self._follow(request))
+        self.ended.add_done_callback(lambda _: self._close())  # for a task cancelled before its first step
 
     async def stop(self) -> None:
-        """End every process of the command. Once asked for, that happens even if this call is cancelled."""
-        with suppress(OSError):
-            self._channel.shutdown(socket.SHUT_WR)
+        """End every process: SIGTERM, then SIGKILL. That goes ahead even if this call is cancelled."""
+        self._ask_to_stop()
+        await asyncio.wait([self.ended])
+
+    async def kill(self) -> None:
+        """Like `stop`, but the program and its process group get no time to tidy up."""
+        try:
+            if self.pid and not self.exited.is_set():
+                self._kill_group()
+                # If that was all, the supervisor is spared a search of every process on the machine.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.exited.wait(), _DYING_SECONDS)
+        finally:
+            self._ask_to_stop()
         await asyncio.wait([self.ended])
 
     def drain(self) -> None:
-        """Take what the pipe holds now, without waiting on a process that keeps it open or full."""
-        for _ in range(16):  # a pipe holds 1 MB at most
-            if self.ended.done() or not self._collect():
-                break
-        self.output.flush()
+        """Hand over the output that has been written so far."""
+        for pipe in self.outputs:
+            pipe.drain()
 
-    def _collect(self) -> bool:
-        try:
-            data = os.read(self._pipe, _CHUNK_BYTES)
-        except BlockingIOError:
-            return False
-        if data:
-            self.output.add(data)
-        else:
-            asyncio.get_running_loop().remove_reader(self._pipe)
-        return bool(data)
+    def _ask_to_stop(self) -> None:
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+
+    def _kill_group(self) -> None:
+        with suppress(OSError):
+            os.killpg(self.pid, signal.SIGKILL)
 
     async def _follow(self, request: bytes) -> None:
         loop = asyncio.get_running_loop()
@@ -99,16 +96,13 @@ class Process:
                     *lines, pending = (pending + data).split(b"\n")
                     for line in lines:
                         self._note(*line.decode().split(" ", 1))
-            if self.pid and not self._all_ended:
-                with suppress(OSError):  # the supervisor was killed before it could end the command
-                    os.killpg(self.pid, signal.SIGKILL)
+            if not self.pid:
+                self.failure = self.failure or "its supervisor was ended"
+            elif not self._all_ended:
+                self._kill_group()  # the supervisor was killed before it could end the program
             self.drain()
         finally:
-            loop.remove_reader(self._pipe)
-            os.close(self._pipe)
-            self._channel.close()
-            self.started.set()
-            self.exited.set()
+            self._close()
 
     def _note(self, event: str, detail: str = "") -> None:
         if event == "started":
@@ -122,6 +116,15 @@ class Process:
         else:
             self.failure = detail
 
+    def _close(self) -> None:
+        for pipe in self.outputs:
+            pipe.close()
+        if self.stdin:
+            self.stdin.close()
+        self._channel.close()
+        self.started.set()
+        self.exited.set()
+
 
 def describe_exit(code: int | None) -> str:
     if code is None:
@@ -129,39 +132,34 @@ def describe_exit(code: int | None) -> str:
     return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code} ({signal.strsignal(-code)})"
 
 
-def _find_bash(environment: Mapping[str, str]) -> str:
-    if bash := find_program("bash", environment):
-        return bash
-    raise ToolError(
-        "bash is not installed, and no other shell is used in its place.", "Ask the user to add it."
-    )
-
-
-def _request(argv: list[str], directory: Path, environment: Mapping[str, str]) -> bytes:
+def _request(program: Program) -> bytes:
     """Sent as data, since Python would add to an environment that the supervisor inherited."""
-    variables = {**environment, **_UNATTENDED, "PWD": str(directory)}
-    encoded = {os.fsencode(k): os.fsencode(v) for k, v in variables.items() if k not in _TERMINAL_NAMES}
-    program = shutil.which(argv[0]) or argv[0]
-    return marshal.dumps(([os.fsencode(a) for a in (program, *argv[1:])], os.fsencode(directory), encoded))
+    argv = program.confine([*program.argv], program.directory) if program.confine else program.argv
+    variables = {**program.environment, "PWD": str(program.directory)}
+    environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+    return marshal.dumps(([*map(os.fsencode, argv)], os.fsencode(program.directory), environment))
 
 
-def _start_supervisor(stdin: bytes | None) -> tuple[socket.socket, int]:
-    """The socket to a new supervisor, and the pipe that carries both stdout and stderr."""
+def _start_supervisor(has_input: bool, output_count: int) -> tuple[socket.socket, int | None, list[int]]:
+    """The socket to a new supervisor, and our ends of the pipes for input and output."""
     with ExitStack() as theirs, ExitStack() as ours:
         channel, their_channel = socket.socketpair()
         ours.enter_context(channel)
         theirs.enter_context(their_channel)
-        pipe, their_pipe = os.pipe()
-        ours.callback(os.close, pipe)
-        theirs.callback(os.close, their_pipe)
-        if stdin is None:
-            source: IO[bytes] = theirs.enter_context(open(os.devnull, "rb"))
-        else:
-            source = theirs.enter_context(tempfile.TemporaryFile())
-            source.write(stdin)
-            source.seek(0)
-        LAUNCHER.launch([their_channel.fileno(), source.fileno(), their_pipe])
+        if has_input:
+            their_stdin, stdin = _pipe(theirs, ours)
+        else:  # not an empty pipe, which a program such as ripgrep would search in place of its files
+            their_stdin, stdin = theirs.enter_context(open(os.devnull, "rb", 0)).fileno(), None
+        outputs, their_outputs = zip(*(_pipe(ours, theirs) for _ in range(output_count)), strict=True)
+        LAUNCHER.launch([their_channel.fileno(), their_stdin, *their_outputs])
         ours.pop_all()
     channel.setblocking(False)
-    os.set_blocking(pipe, False)
-    return channel, pipe
+    return channel, stdin, [*outputs]
+
+
+def _pipe(reader: ExitStack, writer: ExitStack) -> tuple[int, int]:
+    """Each end is closed with the stack of its owner."""
+    read_end, write_end = os.pipe()
+    reader.callback(os.close, read_end)
+    writer.callback(os.close, write_end)
+    return read_end, write_end

@@ -1,12 +1,10 @@
-"""The parent of one command: a separate small program, so that it can clean up however robota ends.
+"""The parent of one program: a separate small one, so that it can clean up however robota ends.
 
-robota starts this program once, as the launcher, which forks a supervisor for each command.
+robota starts this file once, as the launcher, which forks a supervisor for each program.
 
 A supervisor talks to robota over one socket. In: the argv, directory and environment, then nothing;
 end-of-file means stop, and the kernel sends that even when robota is killed. Out, a line each: `started PID`
-or `failed REASON`, then `exited CODE SURVIVOR`, then `ended` when the last of the command's processes has.
-
-Given a command as its arguments, the program supervises just that: an MCP server. See `keep_server`.
+or `failed REASON`, then `exited CODE SURVIVOR`, then `ended` when the last of the program's processes has.
 
 A small process forks quickly, so this imports as little as it can, and nothing of robota.
 """
@@ -54,17 +52,16 @@ def processes_from_ps() -> Processes:
 
 
 class Family:
-    """A shell and everything that it started."""
+    """A program and everything that it started."""
 
-    def __init__(self, shell: int, channel: int) -> None:
-        self.shell = shell
+    def __init__(self, leader: int, channel: int) -> None:
+        self.leader = leader  # of its process group
         self.channel = channel
-        self.code: int | None = None  # the shell's, once it has exited
         self.known: set[int] = set()  # remembered, since only Linux hands orphans to this process
 
     def members(self) -> set[int]:
         table = processes_from_proc() if os.path.exists("/proc/self/stat") else processes_from_ps()
-        found = {pid for pid, (_, group) in table.items() if group == self.shell or pid in self.known}
+        found = {pid for pid, (_, group) in table.items() if group == self.leader or pid in self.known}
         found.add(os.getpid())
         while children := {pid for pid, (parent, _) in table.items() if parent in found} - found:
             found |= children
@@ -76,11 +73,11 @@ class Family:
         code, has_children = None, True
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
-                if child[0] == self.shell:
-                    code = self.code = os.waitstatus_to_exitcode(child[1])
+                if child[0] == self.leader:
+                    code = os.waitstatus_to_exitcode(child[1])
         except ChildProcessError:
             has_children = False
-        alive = has_children or _send(-self.shell, 0)
+        alive = has_children or _send(-self.leader, 0)
         if code is not None:
             _report(self.channel, f"exited {code} {min(self.members(), default=0) if alive else 0}")
         return alive
@@ -91,7 +88,7 @@ class Family:
         # The last limit is for what cannot be killed: another user's process, or one stuck in the kernel.
         while (self.is_alive() or self.members()) and time.monotonic() < start + GRACE_SECONDS + 2:
             if time.monotonic() > start + GRACE_SECONDS:
-                _send(-self.shell, signal.SIGKILL)
+                _send(-self.leader, signal.SIGKILL)
                 self._signal(signal.SIGKILL)
             time.sleep(0.01)
 
@@ -128,12 +125,29 @@ def _orphan_adopter() -> Callable[[], object]:
     return lambda: None
 
 
-def _spawn(argv: list[bytes], directory: bytes, environment: dict[bytes, bytes]) -> int:
+def _spawn(argv: list[bytes], directory: bytes, environment: dict[bytes, bytes], streams: list[int]) -> int:
+    """`streams` are stdin, stdout and, unless it shares that pipe, stderr."""
     os.chdir(directory)
-    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-    shell = os.posix_spawn(argv[0], argv, environment, setpgroup=0, setsigdef=ignored_by_python)
+    os.putenv(b"PATH", environment.get(b"PATH", os.defpath.encode()))  # the search uses the caller's
+    standard = (streams[0], streams[1], streams[-1])
+    leader = os.posix_spawnp(
+        argv[0],
+        argv,
+        environment,
+        file_actions=[(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(standard)],
+        setpgroup=0,
+        setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
+    )
     os.chdir("/")
-    return shell
+    for stream in streams:
+        os.close(stream)  # or robota would not see the program close its ends
+    return leader
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{os.fsdecode(error.filename)}: {error.strerror}".replace("\n", " ")
+    return str(error)
 
 
 def _signals() -> int:
@@ -146,17 +160,17 @@ def _signals() -> int:
     return signals
 
 
-def supervise(channel: int, launcher: int) -> None:
+def supervise(channel: int, streams: list[int], launcher: int) -> None:
     with open(channel, "rb", closefd=False) as requests:
-        request = marshal.load(requests)
+        argv, directory, environment = marshal.load(requests)
     signals = _signals()
     try:
-        family = Family(_spawn(*request), channel)
+        family = Family(_spawn(argv, directory, environment, streams), channel)
     except (OSError, ValueError) as error:
-        _report(channel, f"failed {error}")
+        _report(channel, f"failed {_explain(error)}")
         return
     try:
-        _report(channel, f"started {family.shell}")
+        _report(channel, f"started {family.leader}")
         while family.is_alive():
             ready = select.select([channel, signals], [], [], _PARENT_CHECK_SECONDS)[0]
             signalled = signals in ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}
@@ -169,55 +183,34 @@ def supervise(channel: int, launcher: int) -> None:
     _report(channel, "ended")
 
 
-def keep_server(robota: int, argv: list[str]) -> None:
-    """Run a program on our own pipes. All that it started ends with it, with robota, or on a signal."""
-    signals = _signals()
-    _orphan_adopter()()
-    try:
-        family = Family(_spawn(list(map(os.fsencode, argv)), b".", dict(os.environb)), channel=-1)
-    except OSError as error:
-        _report(2, f"{argv[0]}: {error.strerror}")
-        return
-    try:
-        os.closerange(0, 2)  # or robota would not see the server close its ends
-        while family.is_alive() and family.code is None and os.getppid() == robota:
-            ready = select.select([signals], [], [], _PARENT_CHECK_SECONDS)[0]
-            if ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}:
-                break
-        if code := family.code:
-            _report(2, f"exit code {code}" if code > 0 else f"ended by signal {-code}")
-    finally:
-        family.stop()
-
-
-def _fork_supervisor(channel: int, stdin: int, output: int, adopt_orphans: Callable[[], object]) -> None:
+def _fork_supervisor(channel: int, streams: list[int], adopt_orphans: Callable[[], object]) -> None:
     launcher = os.getpid()
     if os.fork():
         return
     try:
         os.setsid()  # a session of its own, which has no terminal
         adopt_orphans()
-        for target, source in enumerate((stdin, output, output)):
-            os.dup2(source, target)
-        for descriptor in (channel, stdin, output):
+        os.dup2(1, 0)  # /dev/null in place of the launcher's socket, which must close when the launcher dies
+        for descriptor in (channel, *streams):
             os.set_inheritable(descriptor, False)
-        supervise(channel, launcher)
+        supervise(channel, streams, launcher)
     finally:
         os._exit(0)
 
 
 def main(robota: int) -> None:
-    """The launcher. A request on stdin is one byte that carries three descriptors."""
+    """The launcher. A request on stdin is one byte that carries a channel and a program's streams."""
     requests, adopt_orphans = socket.socket(fileno=0), _orphan_adopter()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then collects the supervisors that end
     while os.getppid() == robota:
         if not select.select([requests], [], [], _PARENT_CHECK_SECONDS)[0]:
             continue
-        if not (descriptors := socket.recv_fds(requests, 1, 3)[1]):
+        if not (descriptors := socket.recv_fds(requests, 1, 4)[1]):
             return
-        channel, stdin, output = descriptors
+        requests.send(b".")  # robota may now close its copies
+        channel, *streams = descriptors
         try:
-            _fork_supervisor(channel, stdin, output, adopt_orphans)
+            _fork_supervisor(channel, streams, adopt_orphans)
         except OSError as error:
             _report(channel, f"failed {error}")
         for descriptor in descriptors:
@@ -225,7 +218,4 @@ def main(robota: int) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[2:]:
-        keep_server(int(sys.argv[1]), sys.argv[2:])
-    else:
-        main(int(sys.argv[1]))
+    main(int(sys.argv[1]))

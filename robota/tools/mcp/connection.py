@@ -4,35 +4,34 @@ import asyncio
 import logging
 import math
 import os
-import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client, ConnectionClosedError, MCPError, RequestTimeoutError, StdioServerParameters, types
+from mcp import Client, ConnectionClosedError, MCPError, RequestTimeoutError, types
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, UserAuth
 from mcp.client.sse import sse_client
-from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
 from robota import __version__
 from robota.core.errors import ToolError
 from robota.core.messages import Json
-from robota.execution.process import supervisor
+from robota.execution.process.process import Program
 from robota.settings.mcp import McpServer
 from robota.system.programs import find_program
 from robota.system.text import strip_controls
 from robota.tools.mcp.oauth import OpenUrl, user_auth
+from robota.tools.mcp.stdio import Streams, stdio_transport
 from robota.tools.mcp.tool import cut
 
 _MOST_PAGES = 1_000
 _MAX_EVENT_BYTES = 50_000_000
 _KEPT_STDERR_BYTES = 4_000
 
-# Without a handler, Python prints the SDK's traceback for each stray line that a server writes.
+# Without a handler, Python prints the SDK's traceback for each message that it cannot use.
 for _name in ("mcp", "client"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
@@ -116,39 +115,22 @@ class Connection:
             listening = asyncio.create_task(self._listen())
             stack.callback(listening.cancel)
 
-    @asynccontextmanager
-    async def _local(self) -> AsyncIterator[Any]:
-        """The server runs under the supervisor, which ends all that it started however robota ends."""
+    def _local(self) -> AbstractAsyncContextManager[Streams]:
         config, command = self._config, os.path.expanduser(self._config.launch.command)
-        program = config.directory / command if "/" in command else find_program(command, config.environment)
+        path = config.directory / command if "/" in command else find_program(command, config.environment)
         if not os.path.isdir(config.directory):
             raise ToolError(f"its directory {config.directory} does not exist")
-        if not program or not os.path.exists(program):
+        if not path or not os.path.exists(path):
             raise ToolError(f"its program {command} was not found")
-        parameters = StdioServerParameters(
-            command=sys.executable,
-            args=["-I", "-S", supervisor.__file__, str(os.getpid()), str(program), *config.launch.args],
-            env=dict(config.environment),
-            cwd=config.directory,
-        )
-        loop, (ours, theirs) = asyncio.get_running_loop(), os.pipe()
-        loop.add_reader(ours, self._collect_stderr, ours)
-        try:
-            with open(theirs, "w") as errlog:
-                async with stdio_client(parameters, errlog) as streams:
-                    errlog.close()  # so that the pipe ends when the supervisor does
-                    yield streams
-        finally:
-            loop.remove_reader(ours)
-            os.close(ours)
+        program = Program([str(path), *config.launch.args], config.directory, config.environment)
+        return stdio_transport(program, self._keep_stderr, self._note_exit)
 
-    def _collect_stderr(self, pipe: int) -> None:
-        data = os.read(pipe, 65_536)
+    def _keep_stderr(self, data: bytes) -> None:
         self._stderr[:] = (self._stderr + data)[-_KEPT_STDERR_BYTES:]
-        if not data:
-            asyncio.get_running_loop().remove_reader(pipe)
-            if not self.is_over:
-                self.end("it exited")
+
+    def _note_exit(self) -> None:
+        if not self.is_over:
+            self.end("it exited")
 
     async def _remote(self, stack: AsyncExitStack) -> Any:
         launch = self._config.launch

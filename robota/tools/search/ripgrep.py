@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from robota.system import git
-from robota.tools.children import Command
 from robota.tools.search.scan import MAX_COLUMNS, Query
 from robota.tools.search.walk import Tree
 
 _SIMPLE_NAME = re.compile(r"[\w.*-]+", re.ASCII)
 
 
-def listing(program: str, tree: Tree, globs: Sequence[str], query: Query | None) -> Command:
+def listing(program: str, tree: Tree, globs: Sequence[str], query: Query | None) -> list[str]:
     """Every file that fits the globs and matches the query, and perhaps others, in any order."""
     argv = [program, "--no-config", "--null", "--hidden", "--no-ignore-messages"]
     if not tree.ignoring:
@@ -29,10 +28,10 @@ def listing(program: str, tree: Tree, globs: Sequence[str], query: Query | None)
     if query or not typed:  # it slows a listing by a fifth, and names in .git are dropped later anyway
         argv.append("--glob=!.git")
     argv += ["--files-with-matches", "--binary", *_matching(query)] if query else ["--files"]
-    return Command([*argv, "./"])
+    return [*argv, "./"]
 
 
-def scanning(program: str, query: Query, names: list[str]) -> Command:
+def scanning(program: str, query: Query, names: list[str]) -> list[str]:
     argv = [program, "--no-config", "--null", "--threads=1", "--text", "--no-mmap", "--with-filename"]
     if query.mode == "content":
         argv += ["--line-number", "--no-heading", "--no-context-separator", "--line-buffered"]
@@ -42,7 +41,7 @@ def scanning(program: str, query: Query, names: list[str]) -> Command:
         argv += ["--only-matching"] if query.only_matching else []
     else:
         argv += ["--count"] if query.mode == "count" else ["--count", "--max-count=1"]
-    return Command([*argv, *_matching(query), *(f"./{name}" for name in names)])
+    return [*argv, *_matching(query), *(f"./{name}" for name in names)]
 
 
 def _matching(query: Query) -> list[str]:

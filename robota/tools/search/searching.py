@@ -5,17 +5,20 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 from robota.core.errors import ToolError
 from robota.core.messages import ToolResult
+from robota.execution.process.capture import Take
+from robota.execution.process.workers import python_argv, run_worker
 from robota.system.countdown import Countdown
 from robota.system.encoding import shown
 from robota.system.programs import find_program
 from robota.system.text import strip_controls
-from robota.tools.children import Command, python, run_child
 from robota.tools.search import ripgrep
 from robota.tools.search.report import Report
 from robota.tools.search.scan import Query, is_binary
@@ -29,6 +32,11 @@ _PYTHON_BATCH = 4_000
 _JUDGED_AT_ONCE = 500
 _UNREAD = re.compile(r"^(?:rg: )?\./(.*?): [^\n]*\(os error \d+\)$", re.MULTILINE)
 _ROW = re.compile(rb"\./([^\0]*)\0(\d+)([:-]?)([^\n]*)\n")
+
+
+class _Command(NamedTuple):
+    argv: list[str]
+    stdin: bytes = b""
 
 
 class _RefusedError(ToolError):
@@ -101,7 +109,7 @@ class Search:
             if not self.ripgrep:
                 await self._run(_worker(query=query, names=batch), rows.take)
             elif batch:
-                await self._run(ripgrep.scanning(self.ripgrep, query, batch), rows.take)
+                await self._run(_Command(ripgrep.scanning(self.ripgrep, query, batch)), rows.take)
             if len(batch) < size:
                 break
             if self.time.left <= 0:
@@ -134,33 +142,35 @@ class Search:
 
         command = _worker(tree=tree)
         if self.ripgrep:
-            command = ripgrep.listing(self.ripgrep, tree, self.scope.filter.globs, query)
+            command = _Command(ripgrep.listing(self.ripgrep, tree, self.scope.filter.globs, query))
         # Some time is kept back, to show what was found before it ran out.
         await self._run(command, take, reserve=TIMEOUT_SECONDS / 6)
         whole_names = bytes(listing[: listing.rindex(0)])
         return await asyncio.to_thread(_sorted_names, whole_names)
 
-    async def _run(self, command: Command, take: Callable[[bytes], bool], reserve: float = 0) -> None:
-        ending = await run_child(command, self.scope.tree.base, self.time.running(reserve), take)
-        cause = strip_controls(ending.stderr.strip().rpartition("\n")[2][:300])
-        if ending.status == BAD_PATTERN:
+    async def _run(self, command: _Command, take: Take, reserve: float = 0) -> None:
+        directory, limit = Path(self.scope.tree.base), self.time.running(reserve)
+        ending = await run_worker(command.argv, directory, command.stdin, limit, take)
+        status, stderr = ending.exit_code, os.fsdecode(ending.stderr)
+        cause = strip_controls(stderr.strip().rpartition("\n")[2][:300])
+        if status == BAD_PATTERN:
             raise _RefusedError(
                 f"The pattern is not a valid regex: {cause}.", "Escape literal ( [ * + with \\."
             )
-        unread = _UNREAD.findall(ending.stderr)
-        found_nothing = ending.status == 1 and not ending.stderr
-        if ending.status and not (found_nothing or (ending.status == 2 and unread)):
-            cause = cause or f"exit status {ending.status}"
+        unread = _UNREAD.findall(stderr)
+        found_nothing = status == 1 and not stderr
+        if status and not (found_nothing or (status == 2 and unread)):
+            cause = cause or f"exit status {status}"
             raise _RefusedError(f"The search failed: {cause}.", "Try a narrower one, or search through Bash.")
         self.report.unread.update(unread)
         if ending.timed_out:
             self.report.stopped = _timed_out()
 
 
-def _worker(**request: object) -> Command:
+def _worker(**request: object) -> _Command:
     """Asked to list a `tree`, or to scan `names` for a `query`."""
     stdin = json.dumps(request, default=asdict).encode()
-    return python("robota.tools.search.worker", ("regex", "pathspec", "platformdirs"), stdin)
+    return _Command(python_argv("robota.tools.search.worker", ("regex", "pathspec", "platformdirs")), stdin)
 
 
 def _sorted_names(listing: bytes) -> list[str]:

@@ -3,12 +3,13 @@
 import asyncio
 import re
 from contextlib import nullcontext, suppress
+from pathlib import Path
 
 from robota.core.errors import ToolError
 from robota.core.messages import Image
+from robota.execution.process.workers import python_argv, run_worker
 from robota.system.encoding import encoding_of
 from robota.system.text import count, decode
-from robota.tools.children import python, run_child
 from robota.tools.files.images import load_image
 from robota.tools.web_fetch.download import MAX_BYTES, Response
 
@@ -35,15 +36,15 @@ def _text(response: Response) -> str:
 
 
 async def _markdown(response: Response) -> str:
-    """In a child that can be killed, since a small crafted page can cost minutes and gigabytes to parse."""
+    """In a process that can be killed, since a small crafted page can cost minutes and gigabytes to parse."""
     converter = "robota.tools.web_fetch.to_markdown"
-    command = python(converter, ["turbohtml"], response.body, response.url, response.charset)
+    argv = python_argv(converter, ["turbohtml"], response.url, response.charset)
     output = bytearray()
 
     def take(chunk: bytes) -> bool:
         output.extend(chunk)
         return len(output) <= 2 * MAX_BYTES
 
-    if (await run_child(command, "/", nullcontext(), take)).status != 0:
+    if (await run_worker(argv, Path("/"), response.body, nullcontext(), take)).exit_code != 0:
         raise ToolError("Its HTML is too complex to convert.", "If you need it, download it through Bash.")
     return output.decode(errors="replace")

@@ -1,7 +1,7 @@
 """The processes that a search starts."""
 
 import asyncio
-import os
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -14,8 +14,11 @@ FODDER = "a" * 200 + "cb"
 
 
 def workers():
-    table = [process.info for process in psutil.process_iter(["ppid", "cmdline"])]
-    return [row for row in table if row["ppid"] == os.getpid() and {"-I", "-X"} <= set(row["cmdline"] or ())]
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if {"-I", "-X"} <= set(process.cmdline()) else []
+    return found
 
 
 async def test_a_runaway_pattern_times_out_and_keeps_what_it_found(project, searcher, monkeypatch):
