@@ -15,14 +15,14 @@ from robota.policy.check import Judge
 from robota.settings.load import load_settings
 from robota.settings.resolved import Flags, Settings
 
-Approver = Callable[[ApprovalRequested], bool | Answer | Awaitable[bool | Answer]]
+ApprovalCallback = Callable[[ApprovalRequested], bool | Answer | Awaitable[bool | Answer]]
 
 
 async def run(
     prompt: str,
     *,
     cwd: str | PathLike[str] = ".",
-    approve: Approver | None = None,
+    approve: ApprovalCallback | None = None,
     mode: str | None = None,
     allow: Sequence[str] = (),
     deny: Sequence[str] = (),
@@ -92,7 +92,7 @@ def _rules(rules: Sequence[str]) -> tuple[str, ...]:
     return (rules,) if isinstance(rules, str) else tuple(rules)
 
 
-async def _answer(approve: Approver, request: ApprovalRequested) -> Answer:
+async def _answer(approve: ApprovalCallback, request: ApprovalRequested) -> Answer:
     answer = approve(request)
     answer = await answer if inspect.isawaitable(answer) else answer
     # Only True approves: a callback that returns "no" must not count as a yes.

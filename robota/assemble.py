@@ -4,10 +4,14 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from robota.core.errors import UsageError
-from robota.engine.actions.switching import open_session
+from robota.engine.actions.opening import open_session
+from robota.engine.events import Events
 from robota.engine.facade import Engine
-from robota.engine.lifetimes import Policy, Services
+from robota.engine.policy import Policy
 from robota.engine.requests.choosing import check_budget_is_measurable
+from robota.engine.requests.providers import ProviderPool
+from robota.engine.sandboxing import Sandboxing
+from robota.engine.services import Services
 from robota.execution.sandbox.bubblewrap import Bubblewrap
 from robota.provider.base import Provider
 from robota.provider.connect import connect
@@ -39,14 +43,15 @@ def assemble(
         header = find_session(resume)
     for model in settings.flags.fallback_models:
         check_budget_is_measurable(settings, settings.connection, model)
-    servers = Servers(settings.mcp_servers, lambda text: services.notice(text))
+    events, providers, sandbox = Events(), ProviderPool(connect), Bubblewrap()
+    servers = Servers(settings.mcp_servers, events.notice)
     toolbox, unknown_tools = chosen_tools(settings.flags, servers)
-    services, closing = Services(connect, toolbox, Bubblewrap()), AsyncExitStack()
-    closing.push_async_callback(services.close_providers)
-    closing.callback(services.sandbox.close)
+    services, closing = Services(events, providers, toolbox, Sandboxing(sandbox)), AsyncExitStack()
+    closing.push_async_callback(providers.close)
+    closing.callback(sandbox.close)
     closing.push_async_callback(servers.close)
-    policy = Policy(settings, services)
-    log = open_first(header, fork, storage or Storage(), services.notice, closing)
+    policy = Policy(settings, toolbox.kinds, services.sandbox)
+    log = open_first(header, fork, storage or Storage(), events.notice, closing)
     warnings = policy.warnings
-    setup, notices = open_session(services, policy, log)
-    return Engine(setup, [*unknown_tools, *warnings, *notices], closing)
+    agent, notices = open_session(services, policy, log)
+    return Engine(services, agent, [*unknown_tools, *warnings, *notices], closing)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import closing
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -93,16 +94,17 @@ def _headless(ctx: Context, prompt: str | None) -> int:
 
 def _repl(ctx: Context, prompt: str | None, *, resumed: bool) -> int:
     with loading():
-        from robota.engine.actions.trust import after_answer, after_offer, offer_question, trust_question
+        import asyncio
+
+        from robota.engine.actions.trust import review_settings
         from robota.frontends.repl.app import run_repl
         from robota.frontends.repl.questions import ask_at_launch
-        from robota.settings.switch import find_offer
 
     settings = settings_from(ctx.params)
-    if settings.untrusted and sys.stdin.isatty():
-        settings = after_answer(settings, ask_at_launch(trust_question(settings)))
-    if sys.stdin.isatty() and (offer := find_offer(settings)):
-        settings = after_offer(settings, offer, ask_at_launch(offer_question(offer)))
+    if sys.stdin.isatty():
+        # asyncio.run would take Ctrl-C for itself, and leave the question waiting for its line.
+        with closing(asyncio.new_event_loop()) as loop:
+            settings = loop.run_until_complete(review_settings(settings, ask_at_launch)) or settings
     return _run(ctx, settings, lambda engine: run_repl(engine, prompt, resumed=resumed))
 
 

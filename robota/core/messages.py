@@ -62,6 +62,7 @@ class ToolCall:
     input: Json
     fault: str | None = None  # why it must not run: its arguments were cut off, or are not JSON
     label: Label = Label()  # filled in by the toolbox
+    advice: str = ""  # for the model, with a fault
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +80,17 @@ class UserMessage:
     notes: tuple[str, ...] = ()  # sent ahead of the text and not shown: a mode's instructions, attached files
     steer: bool = False  # typed during a run, so it belongs to the turn of the prompt before it
     time: float = field(default_factory=time.time)
+    attached: int = 0  # how many of the notes, at their end, are attachments and not robota's own
     type: Literal["user"] = "user"
 
     @property
     def typed(self) -> bool:
         return bool(self.text or self.images)
+
+
+def wrap_note(text: str) -> str:
+    """As the model gets a note of robota's own."""
+    return f"<robota>\n{text}\n</robota>"
 
 
 class Stop(Enum):
@@ -123,6 +130,7 @@ class Reply:
     stop_details: Json | None = None
     faults: dict[str, str] = field(default_factory=dict)  # by call id; such a call's input is stored as {}
     time: float = field(default_factory=time.time)
+    advice: dict[str, str] = field(default_factory=dict)  # for the model, on each of those calls
     type: Literal["assistant"] = "assistant"
 
     @property
@@ -160,7 +168,13 @@ class Reply:
     @property
     def calls(self) -> tuple[ToolCall, ...]:
         return tuple(
-            ToolCall(block["id"], block["name"], block["input"], self.faults.get(block["id"]))
+            ToolCall(
+                block["id"],
+                block["name"],
+                block["input"],
+                self.faults.get(block["id"]),
+                advice=self.advice.get(block["id"], ""),
+            )
             for block in self.content
             if block.get("type") == "tool_use"
         )

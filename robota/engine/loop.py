@@ -2,24 +2,20 @@
 
 import asyncio
 import itertools
+from functools import partial
 
 from robota.core.errors import RobotaError
 from robota.core.events import ChecklistChanged, QueueChanged, Queued, ToolEnded
 from robota.core.messages import Checklist, Reply, Stop, ToolCall, ToolResult
-from robota.engine.calls.pipeline import Attempt
-from robota.engine.hooks import turns
-from robota.engine.hooks.firing import HookStopError
-from robota.engine.lifetimes import Setup
-from robota.engine.mentions import deliver_with_mentions
+from robota.engine.agent import Agent
+from robota.engine.calls.pending import PendingCall
+from robota.engine.delegation import run_subagent
+from robota.engine.hooks.runner import HookStopError
 from robota.engine.planning.checklist import tick
 from robota.engine.planning.steps import find_plan
-from robota.engine.prompting.notes import deliver
-from robota.engine.prompting.servers import offer_server_tools
-from robota.engine.prompting.surroundings import tell_surroundings
 from robota.engine.repeats import STOP_AT, WARN_AT, Repeats
-from robota.engine.requests import compaction, limits
-from robota.engine.requests.mending import Mender
-from robota.engine.requests.sending import stream_reply, with_retries
+from robota.engine.requests.recovery import RequestRecovery
+from robota.engine.requests.window import is_full, room_for_results, share_of
 from robota.engine.structured import StructuredAnswer
 from robota.provider.base import ProviderError
 from robota.sessions.entries import Note
@@ -45,22 +41,18 @@ class BudgetError(RobotaError):
     pass
 
 
-async def _together(batch: list[Attempt]) -> None:
-    """A stop waits for every one of them, so that none goes on after the run has ended."""
-    async with asyncio.TaskGroup() as group:
-        for attempt in batch:
-            group.create_task(attempt.run())
-
-
 class Loop:
     """One run: from a prompt until the agent would stop and nothing is queued."""
 
-    def __init__(self, setup: Setup, queue: list[Queued]) -> None:
-        self.setup, self.queue = setup, queue
+    def __init__(self, agent: Agent, queue: list[Queued]) -> None:
+        self._agent, self.queue = agent, queue
+        self._log, self._events, self._policy = agent.log, agent.events, agent.policy
+        self._pipeline, self._subagent = agent.pipeline, agent.subagent
+        wants_json = agent.policy.settings.flags.json_schema is not None and not agent.subagent
         self.turns = 0
         self.answer = ""
         self.stop_reason: str | None = None
-        self.structured = StructuredAnswer(setup)
+        self.structured = StructuredAnswer(agent.log, wanted=wants_json)
         self.denials: list[ToolCall] = []
         self._last_words = ""  # said beside a call. They are the answer if the model says nothing later
         self.prompted = self._called = False
@@ -71,7 +63,7 @@ class Loop:
         self._halt = ""  # why a hook stopped a subagent, which ends this run too
 
     async def run(self) -> None:
-        await limits.look_up(self.setup)  # the window decides how much a prompt may attach
+        await self._agent.limits.look_up()  # the window decides how much a prompt may attach
         while self.queue:
             self._unfinished = 0
             if await self._deliver(self._steers() or self.queue[:1]):
@@ -83,7 +75,7 @@ class Loop:
             busy = await self._step()
             more = await self._deliver(self._steers()) or busy or await self._sent_back()
 
-    async def _work_as(self, subagent: Setup) -> str:
+    async def _work_as(self, subagent: Agent) -> str:
         loop = Loop(subagent, [])
         try:
             await loop._work()
@@ -98,7 +90,7 @@ class Loop:
         """The model would stop. True if it still owes its answer, or a hook has more for it to do."""
         if self.structured.ask_again():
             return True
-        again = await turns.must_go_on(self.setup, self.answer, self._times_sent_back)
+        again = await self._agent.hooks.must_go_on(self.answer, self._times_sent_back)
         self._times_sent_back += again
         return again
 
@@ -119,47 +111,56 @@ class Loop:
 
     async def _run_calls(self, calls: tuple[ToolCall, ...]) -> None:
         """Neighbouring reads run together, anything else alone. Whatever happens, each call gets a result."""
-        waiting = [Attempt(self.setup, call, self._work_as) for call in calls]
-        repeats, room = 0, compaction.room_for_results(self.setup)
+        waiting = [self._pipeline.begin(call) for call in calls]
+        repeats, room = 0, room_for_results(self._log.state.conversation, self._agent.model.info)
         try:
             while waiting:
-                batch = list(itertools.takewhile(lambda it: it.only_reads, waiting)) or waiting[:1]
-                for attempt in batch:
-                    attempt.room = compaction.share_of(room, len(waiting))
+                reads = itertools.takewhile(lambda it: self._pipeline.only_reads(it.call), waiting)
+                batch = list(reads) or waiting[:1]
+                for pending in batch:
+                    pending.room = share_of(room, len(waiting))
                 if self._steers():
-                    for attempt in batch:
-                        attempt.result = _SKIPPED
+                    for pending in batch:
+                        pending.result = _SKIPPED
                 else:
-                    await _together(batch)
-                room -= sum(len(attempt.result.text.encode(errors="replace")) for attempt in batch)
+                    await self._together(batch)
+                room -= sum(len(pending.result.text.encode(errors="replace")) for pending in batch)
                 repeats = max(repeats, *(self._finish(waiting.pop(0)) for _ in batch))
                 if halt := next((it.hooks.halt for it in batch if it.hooks.halt), self._halt):
                     raise HookStopError(halt)
         finally:
-            for attempt in waiting:
-                self._finish(attempt)
+            for pending in waiting:
+                self._finish(pending)
         if repeats >= STOP_AT and self._warned and not self._steers():
             raise RobotaError(f"Stopped: the model made the same call {repeats} times, with the same result.")
         if repeats >= WARN_AT:
             self._warned = True
-            self.setup.log.add(Note(_CIRCLING))
+            self._log.add(Note(_CIRCLING))
+
+    async def _together(self, batch: list[PendingCall]) -> None:
+        """A stop waits for every one of them, so that none goes on after the run has ended."""
+        delegate = partial(run_subagent, self._agent, self._work_as)
+        async with asyncio.TaskGroup() as group:
+            for pending in batch:
+                group.create_task(self._pipeline.run(pending, delegate))
 
     async def _next_reply(self) -> Reply:
-        """Make room first if need be, and mend what the service rejects."""
-        setup, mender = self.setup, Mender(self.setup)
-        await limits.look_up(setup)
-        if compaction.is_full(setup):
-            await compaction.compact(setup)
+        """Make room first if need be, and recover from what the service rejects."""
+        agent = self._agent
+        recovery = RequestRecovery(agent.model, agent.limits, agent.compactor, self._log, self._events)
+        await agent.limits.look_up()
+        if is_full(self._log.state.conversation, agent.model.info):
+            await agent.compactor.compact()
         while True:
-            await offer_server_tools(setup)
+            await agent.server_tools.offer()
             await self._deliver(self._steers())
-            await tell_surroundings(setup, at_prompt=False)
-            deliver(setup, Queued(""))
-            asked = limits.output_limit(setup)
+            await agent.surroundings.tell(at_prompt=False)
+            agent.outbox.deliver(Queued(""))
+            asked = agent.limits.output_limit()
             try:
-                return await with_retries(setup, lambda: stream_reply(setup))
+                return await agent.requester.next_reply()
             except ProviderError as error:
-                await mender.mend(error, asked)
+                await recovery.recover(error, asked)
 
     async def _continues(self, reply: Reply) -> bool:
         """Whether a reply without calls stopped short of its end."""
@@ -174,12 +175,12 @@ class Loop:
         if self._unfinished > _MOST_CONTINUATIONS:
             raise RobotaError("The reply keeps being cut off. Ask for less at a time.")
         if reply.stop is Stop.WINDOW_FULL:
-            await compaction.compact(self.setup)
+            await self._agent.compactor.compact()
         if not paused:
             cause = (
                 "Your reply was cut off. Go on exactly where it ends." if cut_off else "Your reply was empty."
             )
-            self.setup.log.add(Note(cause))
+            self._log.add(Note(cause))
         return True
 
     def _steers(self) -> list[Queued]:
@@ -191,34 +192,35 @@ class Loop:
         return bool(entered)
 
     async def _enters(self, item: Queued) -> bool:
-        objection = await turns.prompt_objection(self.setup, item.text)
+        objection = await self._agent.hooks.prompt_objection(item.text)
         if item not in self.queue:  # it was taken back meanwhile
             return False
         self.queue.remove(item)
-        self.setup.emit(QueueChanged(tuple(self.queue)))
+        self._events.emit(QueueChanged(tuple(self.queue)))
         if objection and not (self.prompted or self.queue):
             raise HookStopError(objection)  # the run has done nothing, which a script must hear of
         if objection:
-            self.setup.notice(objection)
+            self._events.notice(objection)
             return False
         self._repeats, self._times_sent_back, self.prompted = Repeats(), 0, True
-        await tell_surroundings(self.setup, at_prompt=not item.steer)
-        await deliver_with_mentions(self.setup, item)
+        await self._agent.surroundings.tell(at_prompt=not item.steer)
+        await self._agent.mentions.deliver(item)
         return True
 
-    def _finish(self, attempt: Attempt) -> int:
+    def _finish(self, pending: PendingCall) -> int:
         """Store and announce the result. Returns how often the model has now had the very same one."""
-        call, result = attempt.call, attempt.finished()
-        self.setup.log.add(result)
+        call, result = pending.call, pending.finished()
+        self._log.add(result)
         self.structured.hear(result)
         if result.cut_short == "denied":
             self.denials.append(call)
-        self.setup.emit(ToolEnded(call, result))
-        return self._repeats.count(call, result, any(job.running for job in self.setup.session.jobs.list()))
+        self._events.emit(ToolEnded(call, result))
+        jobs = self._agent.session.jobs.list()
+        return self._repeats.count(call, result, any(job.running for job in jobs))
 
     def _check_limits(self) -> None:
-        flags, child = self.setup.settings.flags, self.setup.subagent
-        cost = (child.log.parent if child else self.setup.log).state.cost
+        flags, child = self._policy.settings.flags, self._subagent
+        cost = self._agent.session.log.state.cost  # its subagents' too
         if child and self.turns == child.definition.max_turns:
             raise TurnLimitError(f"It reached its maxTurns of {self.turns}.")
         if flags.max_turns is not None and self.turns >= flags.max_turns:
@@ -230,15 +232,15 @@ class Loop:
             )
 
     def _update_checklist(self, reply: Reply) -> None:
-        setup, before = self.setup, self.setup.state.todos
+        before = self._log.state.todos
         if (
-            setup.policy.mode.name == "plan"
-            and not setup.subagent
+            self._policy.mode.name == "plan"
+            and not self._subagent
             and not reply.calls
             and (plan := find_plan(self.answer))
         ):
-            setup.log.add(plan)
+            self._log.add(plan)
         elif (todos := tick(before, reply.said)) != before:
-            setup.log.add(Checklist(todos))
-        if setup.state.todos != before:
-            setup.emit(ChecklistChanged(setup.state.todos))
+            self._log.add(Checklist(todos))
+        if self._log.state.todos != before:
+            self._events.emit(ChecklistChanged(self._log.state.todos))

@@ -19,6 +19,7 @@ class Questions:
         self.attended = False
         self.offers = False  # only for a person, since a script could take an offer for an approval
         self.timeout: float | None = None  # for an approval
+        self.after_run: asyncio.Task[None] | None = None  # asks what is to follow the last run
         self._emit = emit
         self._one_approval = asyncio.Lock()
         self._message_waits: Callable[[], bool] = lambda: False
@@ -104,5 +105,7 @@ class Questions:
 
     def withdraw(self) -> None:
         """What was asked before a new run or session no longer applies."""
+        if self.after_run:
+            self.after_run.cancel()
         for asked in self.pending:
             self.answer(asked.id, None)

@@ -5,34 +5,39 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from robota.core.errors import RobotaError, UsageError
-from robota.core.events import Answer, QueueChanged, Queued, RunEnded, RunStarted, RunStatus
+from robota.core.events import Exchange, QueueChanged, Queued, RunEnded, RunStarted, RunStatus
 from robota.core.messages import Image, Stop
-from robota.engine.hooks.sessions import SessionHooks
-from robota.engine.lifetimes import Setup
+from robota.engine.actions.switching import SessionSwitcher
+from robota.engine.events import Events
 from robota.engine.loop import BudgetError, Loop, TurnLimitError
-from robota.engine.prompting.prefix import update_instructions
-from robota.engine.requests import compaction
+from robota.engine.planning import plans
+from robota.engine.questions import Questions
 from robota.engine.requests.sending import RefusalError
 from robota.engine.structured import NoAnswerError
 from robota.sessions.entries import Remark
 
-Step = Callable[[], Awaitable[None]]
+Prelude = Callable[[], Awaitable[None]]  # what a run does before it turns to the queue
 
 
 class Runs:
     """A command that cannot be followed raises RobotaError. A run reports its own end, in RunEnded."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-        self._session_hooks = SessionHooks(setup)
+    def __init__(
+        self, sessions: SessionSwitcher, questions: Questions, events: Events, exchanges: list[Exchange]
+    ) -> None:
+        self._sessions, self._questions, self._events = sessions, questions, events
+        self._exchanges = exchanges
         self._queue: list[Queued] = []
         self._task: asyncio.Task[RunEnded] | None = None
-        self._offer: asyncio.Task[None] | None = None  # asks what is to follow the last run
         self._begun = self._aborted = False
 
     @property
     def running(self) -> bool:
         return self._task is not None
+
+    @property
+    def queue(self) -> tuple[Queued, ...]:
+        return tuple(self._queue)
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> "asyncio.Task[RunEnded]":
         self.require_idle()
@@ -46,7 +51,7 @@ class Runs:
     def interject(self, text: str, images: Sequence[Image] = ()) -> None:
         """A steer that does not wait behind a question: the approval is denied, so the model reads on."""
         self._enqueue(message := _message(text, images, steer=True))
-        self._setup.services.questions.give_way(lambda: any(item is message for item in self._queue))
+        self._questions.give_way(lambda: any(item is message for item in self._queue))
 
     def follow_up(self, text: str, images: Sequence[Image] = (), *, guidance: str = "") -> None:
         """Waits until the agent would stop. When idle, it is a prompt."""
@@ -55,12 +60,8 @@ class Runs:
     def take_back(self) -> Queued | None:
         """The newest queued message."""
         item = self._queue.pop() if self._queue else None
-        self._setup.emit(QueueChanged(tuple(self._queue)))
+        self._events.emit(QueueChanged(self.queue))
         return item
-
-    def answer(self, question_id: str, answer: Answer | str | None) -> bool:
-        """False if that question is no longer open."""
-        return self._setup.services.questions.answer(question_id, answer)
 
     def abort(self) -> None:
         # A second cancellation would cut the clean-up short; one before the start would skip it.
@@ -72,69 +73,81 @@ class Runs:
         while self._task:
             await asyncio.wait([self._task])
 
+    async def settled(self) -> None:
+        """Wait for the run, and for whatever its end leads to."""
+        while tasks := [it for it in (self._task, self._questions.after_run) if it and not it.done()]:
+            await asyncio.wait(tasks)
+
+    def implement_plan(self, mode: str) -> "asyncio.Task[RunEnded]":
+        self.require_idle()
+        kickoff = plans.kickoff(self._sessions.agent.log.state)
+        self._sessions.choices.set_mode(mode)
+        return self.prompt(kickoff)
+
     def compact(self, focus: str = "") -> "asyncio.Task[RunEnded]":
         """A run like any other: it can be aborted, and what is typed meanwhile is delivered after it."""
         self.require_idle()
 
         async def work() -> None:
-            if not await compaction.compact(self._setup, focus, manual=True):
-                self._setup.notice("There is nothing to compact yet.")
+            if not await self._sessions.agent.compactor.compact(focus, manual=True):
+                self._events.notice("There is nothing to compact yet.")
 
         return self._start(work)
 
     def _enqueue(self, item: Queued) -> None:
         if self.running:
             self._queue.append(item)
-            self._setup.emit(QueueChanged(tuple(self._queue)))
+            self._events.emit(QueueChanged(self.queue))
         else:
             self._queue.append(replace(item, steer=False))
             self._start()
 
-    def _start(self, first: Step | None = None) -> "asyncio.Task[RunEnded]":
-        self._withdraw_questions()
-        update_instructions(self._setup)
+    def _start(self, first: Prelude | None = None) -> "asyncio.Task[RunEnded]":
+        self._questions.withdraw()
+        self._sessions.agent.prefix.update_instructions()
         self._begun = self._aborted = False
         self._task = asyncio.create_task(self._run(first))
         return self._task
 
-    async def _run(self, first: Step | None) -> RunEnded:
-        setup, loop = self._setup, Loop(self._setup, self._queue)
-        usage, cost, plan = setup.state.usage, setup.state.cost, setup.state.plan
-        setup.services.exchanges.clear()
-        setup.emit(RunStarted())
+    async def _run(self, first: Prelude | None) -> RunEnded:
+        agent = self._sessions.agent
+        log, loop = agent.log, Loop(agent, self._queue)
+        usage, cost, plan = log.state.usage, log.state.cost, log.state.plan
+        self._exchanges.clear()
+        self._events.emit(RunStarted())
         status, error = await self._outcome(loop, first)
-        state = setup.state
+        state = log.state
         proposed = state.plan is not plan and all(todo.status == "pending" for todo in state.todos)
         end = RunEnded(
             status,
-            setup.log.id,
+            log.id,
             loop.answer.strip(),
             error,
             loop.turns,
             state.usage - usage,
-            state.cost - cost if setup.info.price or (state.cost and not state.unpriced) else None,
+            state.cost - cost if agent.model.info.price or (state.cost and not state.unpriced) else None,
             tuple(loop.denials),
             state.plan if proposed else None,
             tuple(self._queue),
             loop.stop_reason,
             loop.structured.json,
-            tuple(setup.services.exchanges),
+            tuple(self._exchanges),
         )
         if loop.prompted and status != "done":
-            setup.log.add(Remark("failed", error) if error else Remark("stopped", "Stopped."))
-        setup.log.save()
+            log.add(Remark("failed", error) if error else Remark("stopped", "Stopped."))
+        log.save()
         self._task = None
         if self._queue:
             self._queue.clear()
-            setup.emit(QueueChanged(()))
-        setup.emit(end)
+            self._events.emit(QueueChanged(()))
+        self._events.emit(end)
         return end
 
-    async def _outcome(self, loop: Loop, first: Step | None) -> tuple[RunStatus, str]:
+    async def _outcome(self, loop: Loop, first: Prelude | None) -> tuple[RunStatus, str]:
         self._begun = True
         try:
             if not self._aborted:
-                await self._session_hooks.ready(self._setup)
+                await self._sessions.hooks.ready()
                 if first:
                     await first()
                 await loop.run()
@@ -159,11 +172,6 @@ class Runs:
     def require_idle(self) -> None:
         if self.running:
             raise UsageError("A run is under way. Stop it first, or wait for its end.")
-
-    def _withdraw_questions(self) -> None:
-        if self._offer:
-            self._offer.cancel()
-        self._setup.services.questions.withdraw()
 
 
 def _message(text: str, images: Sequence[Image], *, steer: bool) -> Queued:

@@ -2,8 +2,8 @@
 
 from robota.core.errors import RobotaError
 from robota.core.messages import ANSWER_TOOL, ToolResult
-from robota.engine.lifetimes import Setup
 from robota.sessions.entries import Note
+from robota.sessions.session import Session
 
 _MOST_MISSES = 5
 
@@ -13,11 +13,10 @@ class NoAnswerError(RobotaError):
 
 
 class StructuredAnswer:
-    """Does nothing without that flag."""
+    """Does nothing unless such an answer is `wanted`."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-        self._wanted = setup.settings.flags.json_schema is not None and not setup.subagent
+    def __init__(self, log: Session, *, wanted: bool) -> None:
+        self._log, self._wanted = log, wanted
         self.json = ""  # the answer, once one has fitted
         self._misses = 0
 
@@ -31,7 +30,7 @@ class StructuredAnswer:
         if self.json or not self._wanted:
             return False
         self._misses += 1
-        self._setup.log.add(Note(f"Give your answer by calling {ANSWER_TOOL}. Text is not accepted."))
+        self._log.add(Note(f"Give your answer by calling {ANSWER_TOOL}. Text is not accepted."))
         return True
 
     def expect(self) -> None:

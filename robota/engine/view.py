@@ -8,11 +8,14 @@ from robota.core.events import ApprovalRequested, Question, Queued
 from robota.core.messages import Plan, Todo, Usage
 from robota.core.models import ModelInfo
 from robota.core.modes import Mode
-from robota.engine.lifetimes import Setup
+from robota.engine.open_session import OpenSession
+from robota.engine.policy import Policy
+from robota.engine.questions import Questions
+from robota.engine.requests.model_choice import ModelChoice
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class EngineView:
     cwd: Path
     root: Path
     untrusted: tuple[str, ...]  # a line for each setting that waits for trust
@@ -39,22 +42,29 @@ class View:
     running_jobs: Mapping[int, str]  # their commands, by id
 
     @classmethod
-    def of(cls, setup: Setup, queue: list[Queued]) -> "View":
-        settings, state, info, model = setup.settings, setup.state, setup.info, setup.session.model
+    def of(
+        cls,
+        policy: Policy,
+        session: OpenSession,
+        model: ModelChoice,
+        queue: tuple[Queued, ...],
+        questions: Questions,
+    ) -> "EngineView":
+        settings, log, state, info = policy.settings, session.log, session.log.state, model.info
         return cls(
             cwd=settings.cwd,
             root=settings.root,
             untrusted=settings.untrusted,
-            session_id=setup.log.id,
+            session_id=log.id,
             session_name=state.name,
-            stored=setup.log.stored,
-            mode=setup.policy.mode,
+            stored=log.stored,
+            mode=policy.mode,
             modes=settings.modes,
-            provider=setup.connection.name,
+            provider=model.connection.name,
             providers=tuple(settings.providers),
-            model=model,
-            models={**settings.models, model: info},
-            thinking=setup.session.thinking,
+            model=model.name,
+            models={**settings.models, model.name: info},
+            thinking=model.thinking,
             messages=len(state.conversation.messages),
             context_tokens=state.conversation.tokens,
             context_window=info.context_window,
@@ -62,10 +72,10 @@ class View:
             cost=None if state.unpriced or (info.price is None and not state.cost) else state.cost,
             plan=state.plan,
             todos=state.todos,
-            queue=tuple(queue),
-            questions=setup.services.questions.pending,
-            sandboxed=setup.policy.gate.is_sandboxed(setup.policy.mode),
-            running_jobs={job.id: job.command for job in setup.session.jobs.list() if job.running},
+            queue=queue,
+            questions=questions.pending,
+            sandboxed=policy.gate.is_sandboxed(policy.mode),
+            running_jobs={job.id: job.command for job in session.jobs.list() if job.running},
         )
 
     @property

@@ -239,7 +239,9 @@ class AgUiReply(ReplyBuilder):
         reply = super().reply()
         ids = {call.start["id"]: given for given, call in self._calls.items() if call not in theirs}
         messages = self._sent_back({*self._answered, *ids.values()}, reply.faults)
-        reply = replace(reply, faults=reply.faults | self._repeated(reply, ids))
+        repeated = self._repeated(reply, ids)
+        faults = {it: f"This call, {ids[it]}, was answered before and was not run again." for it in repeated}
+        reply = replace(reply, faults=reply.faults | faults, advice=reply.advice | repeated)
         return with_opaque(reply, self._provider, {"messages": messages, "ids": ids}, reasoning=False)
 
     def _sent_back(self, call_ids: Container[str], faulty: Container[str] = ()) -> list[Json]:
@@ -264,8 +266,7 @@ class AgUiReply(ReplyBuilder):
                 given = opaque(message, self._provider, self.request.model).get("ids", {})
                 earlier |= {given.get(it.id, it.id): it for it in message.calls if not it.fault}
         return {
-            call.id: f"This call, {ids[call.id]}, was answered before and was not run again. "
-            f"Its result was:\n{result_text(results[old.id])}"
+            call.id: f"Its result was:\n{result_text(results[old.id])}"
             for call in reply.calls
             if (old := earlier.get(ids[call.id])) and (old.name, old.input) == (call.name, call.input)
         }

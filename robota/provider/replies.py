@@ -82,7 +82,7 @@ class ReplyBuilder(ABC):
         has_calls = any(block.start["type"] == "tool_use" for block in self.blocks)
         stop_reason = self.stop_reason or ("tool_use" if has_calls else "end_turn")
         taken = {message.call_id for message in self.request.messages if isinstance(message, ToolResult)}
-        content, faults = [], {}
+        content, faults, advice = [], {}, {}
         for block in self.blocks:
             if is_call := block.start["type"] == "tool_use":
                 _identify(block.start, taken)
@@ -92,11 +92,17 @@ class ReplyBuilder(ABC):
                 whole["input"], fault = _arguments(whole, closed=block.closed, cut_off=cut_off)
                 whole.pop("partial_json", None)
                 if is_call and fault:
-                    faults[whole["id"]] = fault
+                    faults[whole["id"]], advice[whole["id"]] = fault
             content.append(whole)
         request = self.request
         return Reply(
-            tuple(content), request.model, stop_reason, request.meter.usage, self.stop_details, faults
+            tuple(content),
+            request.model,
+            stop_reason,
+            request.meter.usage,
+            self.stop_details,
+            faults,
+            advice=advice,
         )
 
 
@@ -106,20 +112,20 @@ def _join(pieces: list[str]) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def _arguments(call: Json, *, closed: bool, cut_off: bool) -> tuple[Json, str | None]:
-    """A call's input, or no input and the reason why the call must not run."""
+def _arguments(call: Json, *, closed: bool, cut_off: bool) -> tuple[Json, tuple[str, str] | None]:
+    """A call's input, or no input and the reason why the call must not run, with advice for the model."""
     text = call.get("partial_json", "").strip()
     if cut_off or not (closed or text):
         return {}, (
-            "This call was not run: the reply reached its length limit before the arguments were complete. "
-            "Send less at a time: for a long file, Write its first part and add the rest with Edit."
+            "This call was not run: the reply reached its length limit before the arguments were complete.",
+            "Send less at a time: for a long file, Write its first part and add the rest with Edit.",
         )
     try:
         arguments = from_json(text, allow_inf_nan=False) if text else call.get("input") or {}
     except ValueError as error:
-        return {}, f"This call was not run: its arguments are not valid JSON ({error}). Send it again."
+        return {}, (f"This call was not run: its arguments are not valid JSON ({error}).", "Send it again.")
     if not isinstance(arguments, dict):
-        return {}, "This call was not run: its arguments must be one JSON object. Send it again."
+        return {}, ("This call was not run: its arguments must be one JSON object.", "Send it again.")
     return arguments, None
 
 

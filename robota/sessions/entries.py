@@ -10,8 +10,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from robota.core.messages import Checklist, Json, Message, Plan, Prefix, Usage
+from robota.sessions.upgrade import upgraded
 
 FORMAT_VERSION = 2
+
+Topic = Literal["surroundings", "sandbox", "servers", "instructions"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,8 @@ class Note:
 
     text: str
     files: dict[str, str] | None = None  # the instruction files as the model now knows them
+    topic: Topic | None = None  # set if the engine needs to know later what the model was told
+    subject: str = ""  # the path of "instructions"; for "surroundings", the text without the git status
     type: Literal["note"] = "note"
 
 
@@ -183,8 +188,8 @@ def decode(line: bytes) -> Numbered | None:
     """None for a damaged line."""
     try:
         data = json.loads(line)
-        return int(data["n"]), _adapter().validate_python(data)
-    except (ValueError, KeyError, TypeError, RecursionError):
+        return int(data["n"]), _adapter().validate_python(upgraded(data))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 
 

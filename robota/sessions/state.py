@@ -16,6 +16,7 @@ from robota.core.messages import (
     ToolResult,
     Usage,
     UserMessage,
+    wrap_note,
 )
 from robota.sessions import entries
 from robota.sessions.history import FileHistory
@@ -32,7 +33,8 @@ class Conversation:
 
     messages: list[Message] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # of all the messages, for looking up at every turn
+    # The notes with a topic that the messages carry, each with its message's number.
+    notes: list[tuple[int, entries.Note]] = field(default_factory=list)
     open_calls: dict[str, ToolCall] = field(default_factory=dict)
     tokens: int = 0  # the service's last count, plus an estimate for what came after it
     prefix_tokens: int = 0
@@ -51,7 +53,6 @@ class Conversation:
             self.add(number - 1, UserMessage("", notes=("The first message was lost.",)))
         self.messages.append(message)
         self.numbers.append(number)
-        self.notes += notes_in([message])
         self.tokens += estimate_tokens(message)
         if isinstance(message, Reply):
             self.open_calls = {call.id: call for call in message.calls}
@@ -60,6 +61,7 @@ class Conversation:
 
     def cut(self, entry: entries.Compacted) -> None:
         kept = [pair for pair in zip(self.numbers, self.messages, strict=True) if pair[0] >= entry.keep_from]
+        self.notes = [(number, note) for number, note in self.notes if number >= entry.keep_from]
         self.numbers = [0, *(number for number, _ in kept)]
         self.messages = [UserMessage("", notes=(entry.note,)), *(message for _, message in kept)]
         self.drop_thinking()
@@ -72,15 +74,14 @@ class Conversation:
             if isinstance(message, ToolResult) and number > last_reply:
                 self.messages[index] = replace(message, text=_LEFT_OUT, images=(), seen={})
             elif isinstance(message, UserMessage) and number >= turn:
-                own = [note for note in message.notes if note.startswith("<robota>")]  # not attachments
+                own = list(message.notes[: len(message.notes) - message.attached])
                 own += [_LEFT_OUT] if message.typed and number < last_reply else []
-                self.messages[index] = replace(message, text="", images=(), notes=tuple(own))
+                self.messages[index] = replace(message, text="", images=(), notes=tuple(own), attached=0)
         if last_reply > turn:
             self.drop_thinking()  # it is signed against the prompt
         self._recount()
 
     def _recount(self) -> None:
-        self.notes = notes_in(self.messages)
         self.tokens = self.prefix_tokens + sum(map(estimate_tokens, self.messages))
 
     def drop_thinking(self) -> None:
@@ -103,7 +104,7 @@ class State:
     level_is_newer: bool = False  # a thinking level was chosen after the mode, and so wins over the mode's
     prefix: entries.NewPrefix | None = None
     files: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: list[entries.Note] = field(default_factory=list)  # waiting for the next user message
     announce: bool = True  # the model has yet to hear the mode, the plan and the checklist
     plan: Plan | None = None
     todos: tuple[Todo, ...] = ()
@@ -128,6 +129,17 @@ class State:
     @property
     def name(self) -> str:
         return clean(self.chosen.get("name") or self.title)
+
+    def told(self, topic: entries.Topic) -> list[entries.Note]:
+        """The notes on a topic that the model has or is about to get, oldest first.
+
+        One that a compaction or a rewind took away is not among them.
+        """
+        notes = (*(note for _, note in self.conversation.notes), *self.notes)
+        return [note for note in notes if note.topic == topic]
+
+    def last_told(self, topic: entries.Topic) -> entries.Note | None:
+        return next(reversed(self.told(topic)), None)
 
     def apply(self, number: int, entry: entries.Entry) -> None:
         match entry:
@@ -162,6 +174,9 @@ class State:
             self.started_calls.discard(message.call_id)
             self.seen.update(message.seen)
         elif isinstance(message, UserMessage):
+            # Where a damaged line took the message that carried a note, the model does not have it.
+            sent = (note for note in self.notes if note.topic and wrap_note(note.text) in message.notes)
+            self.conversation.notes += [(number, note) for note in sent]
             self.notes, self.announce = [], False
             if message.typed and not message.steer:
                 self.turn, self.request = number, []
@@ -206,17 +221,13 @@ class State:
             case entries.Judged(outcome="allowed" | "approved"):
                 self.started_calls.add(entry.call_id)
             case entries.Note():
-                self.notes.append(entry.text)
+                self.notes.append(entry)
                 self.files = self.files if entry.files is None else entry.files
             case Plan():
                 self.plan, self.todos = entry, tuple(map(Todo, entry.steps))
                 self.announce |= entry.edited
             case Checklist():
                 self.todos = entry.todos
-
-
-def notes_in(messages: Iterable[Message]) -> list[str]:
-    return [note for message in messages if isinstance(message, UserMessage) for note in message.notes]
 
 
 def estimate_tokens(message: Message) -> int:

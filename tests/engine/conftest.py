@@ -17,8 +17,12 @@ class Driver:
         engine.subscribe(self.events.append)
 
     @property
-    def setup(self):
-        return self.engine._setup
+    def agent(self):
+        return self.engine._sessions.agent
+
+    @property
+    def reversals(self):
+        return self.engine._sessions.reversals
 
     def of(self, kind):
         return [event for event in self.events if isinstance(event, kind)]

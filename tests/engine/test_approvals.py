@@ -118,9 +118,9 @@ async def test_timed_out_and_cancelled_are_outcomes_of_their_own(start, api):
     api.script(calls("Bash", command="make"), calls("Bash", command="make all"))
     driver = start()
     driver.answers()
-    driver.setup.services.questions.timeout = 0.01
+    driver.agent.services.questions.timeout = 0.01
     driver.engine.subscribe(
-        lambda e: isinstance(e, QuestionEnded) and setattr(driver.setup.services.questions, "timeout", None)
+        lambda e: isinstance(e, QuestionEnded) and setattr(driver.agent.services.questions, "timeout", None)
     )
     run = driver.engine.prompt("go")
     late = await driver.until(ApprovalRequested, 2)

@@ -1,7 +1,6 @@
 import pytest
 
 from robota.core.errors import UsageError
-from robota.engine.actions import reversals
 from tests.fake_api import call, calls, reply, says, text, thinking
 from tests.support import write
 
@@ -34,9 +33,9 @@ async def test_undo_goes_back_a_turn_at_a_time_after_a_resume_and_redo_returns(
 ):
     await two_turns.engine.close()
     driver = start(newest=True)
-    engine, setup = driver.engine, driver.setup
+    engine, reversals = driver.engine, driver.reversals
 
-    preview = await reversals.plan_undo(setup)
+    preview = await reversals.plan_undo()
     assert {step.path.name: step.by_command for step in preview.files.steps} == {
         "a.txt": False,
         "b.txt": True,
@@ -45,16 +44,16 @@ async def test_undo_goes_back_a_turn_at_a_time_after_a_resume_and_redo_returns(
     assert files(project) == {"a.txt": "two", "b.txt": "b"}
     await engine.reverse(preview)
     assert files(project) == {"a.txt": "one", "c.txt": "precious"}
-    await engine.reverse(await reversals.plan_undo(setup))
+    await engine.reverse(await reversals.plan_undo())
     assert files(project) == {"a.txt": "zero", "c.txt": "precious"}
-    assert await reversals.changed_files(setup) == []
+    assert await reversals.changed_files() == []
     with pytest.raises(UsageError, match="no file changes"):
-        await reversals.plan_undo(setup)
+        await reversals.plan_undo()
 
-    await engine.reverse(await reversals.plan_redo(setup))
-    await engine.reverse(await reversals.plan_redo(setup))
+    await engine.reverse(await reversals.plan_redo())
+    await engine.reverse(await reversals.plan_redo())
     assert files(project) == {"a.txt": "two", "b.txt": "b"}
-    await engine.reverse(await reversals.plan_undo(setup))
+    await engine.reverse(await reversals.plan_undo())
     assert files(project) == {"a.txt": "one", "c.txt": "precious"}
     await driver.ask()
     assert "The user undid" in api.last_user_text
@@ -62,7 +61,7 @@ async def test_undo_goes_back_a_turn_at_a_time_after_a_resume_and_redo_returns(
 
 async def test_undo_leaves_alone_what_changed_before_or_after_the_preview(two_turns, project):
     write(project / "a.txt", "mine")
-    preview = await reversals.plan_undo(two_turns.setup)
+    preview = await two_turns.reversals.plan_undo()
     write(project / "b.txt", "mine too")
 
     late = (await two_turns.engine.reverse(preview)).left_alone
@@ -75,34 +74,34 @@ async def test_undo_leaves_alone_what_changed_before_or_after_the_preview(two_tu
 
 @pytest.mark.parametrize("scope", ["files", "conversation", "both"])
 async def test_rewind_takes_back_files_or_conversation_or_both(two_turns, api, project, scope):
-    number, message = reversals.prompts(two_turns.setup)[1]
+    number, message = two_turns.reversals.prompts()[1]
     assert message.text == "second prompt"
 
-    await two_turns.engine.reverse(await reversals.plan_rewind(two_turns.setup, number, scope))
+    await two_turns.engine.reverse(await two_turns.reversals.plan_rewind(number, scope))
     await two_turns.ask("third prompt")
 
     assert (files(project)["a.txt"] == "one") == (scope != "conversation")
     assert ("second prompt" in str(api.requests[-1])) == (scope == "files")
-    assert bool(two_turns.setup.state.todos) == (scope == "files")
+    assert bool(two_turns.agent.log.state.todos) == (scope == "files")
     assert ("Mode: yolo" in api.last_user_text) == (scope != "files")
-    assert "second prompt" in (two_turns.setup.log.directory / "entries.jsonl").read_text()
+    assert "second prompt" in (two_turns.agent.log.directory / "entries.jsonl").read_text()
 
 
 async def test_a_rewind_past_a_compaction_can_be_taken_back(two_turns, api, project):
-    engine, setup = two_turns.engine, two_turns.setup
+    engine, agent, reversals = two_turns.engine, two_turns.agent, two_turns.reversals
     await engine.compact()
-    await engine.reverse(await reversals.plan_rewind(setup, reversals.prompts(setup)[0][0], "both"))
-    assert (setup.state.conversation.messages, files(project)["a.txt"]) == ([], "zero")
+    await engine.reverse(await reversals.plan_rewind(reversals.prompts()[0][0], "both"))
+    assert (agent.log.state.conversation.messages, files(project)["a.txt"]) == ([], "zero")
 
-    await engine.reverse(await reversals.plan_redo(setup))
+    await engine.reverse(await reversals.plan_redo())
 
-    assert [message.text for _, message in reversals.prompts(setup)] == ["first prompt", "second prompt"]
+    assert [message.text for _, message in reversals.prompts()] == ["first prompt", "second prompt"]
     assert files(project)["a.txt"] == "two"
     await two_turns.ask()
 
 
 async def test_diff_shows_the_net_change_of_the_session(two_turns):
-    changed = await reversals.changed_files(two_turns.setup)
+    changed = await two_turns.reversals.changed_files()
 
     assert {file.path.name: (file.status, file.added, file.removed) for file in changed} == {
         "a.txt": ("modified", 1, 1),

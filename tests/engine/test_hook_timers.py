@@ -12,7 +12,7 @@ def hook(event, command, matcher=""):
 
 
 async def test_a_slow_hook_is_named_while_it_runs(start, api, project, monkeypatch):
-    monkeypatch.setattr("robota.engine.hooks.firing._SLOW_SECONDS", 0.01)
+    monkeypatch.setattr("robota.engine.hooks.runner._SLOW_SECONDS", 0.01)
     api.script(says("Done."))
     driver = start(hook("UserPromptSubmit", "until [ -e go ]; do sleep 0.01; done"))
 

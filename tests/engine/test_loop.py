@@ -113,7 +113,7 @@ async def test_abort_in_a_command_answers_every_call_and_returns_the_queue(start
     await driver.ask("again")
     assert [result.is_error for result in api.last_results] == [True, True]
     assert "waiting" in api.last_results[0].text
-    assert [item["path"] for item in driver.setup.state.history.everything] == [str(project / "made")]
+    assert [item["path"] for item in driver.agent.log.state.history.everything] == [str(project / "made")]
 
 
 async def test_abort_in_a_stream_keeps_what_the_user_has_read(start, api):
@@ -241,7 +241,7 @@ async def test_closing_frees_the_copy_of_the_project(start, api):
     await driver.engine.close()
 
     held = [str(link.resolve()) for link in Path("/proc/self/fd").iterdir()]
-    assert [path for path in held if driver.setup.log.id in path] == []
+    assert [path for path in held if driver.agent.log.id in path] == []
 
 
 async def test_an_answer_given_beside_the_last_call_is_not_lost(start, api):
@@ -250,7 +250,7 @@ async def test_an_answer_given_beside_the_last_call_is_not_lost(start, api):
     driver = start()
 
     assert (await driver.ask()).answer == "It is 42."
-    assert [todo.status for todo in driver.setup.state.todos] == ["completed"]
+    assert [todo.status for todo in driver.agent.log.state.todos] == ["completed"]
 
 
 @pytest.mark.parametrize(("deny", "said"), [("Edit(secret)", False), ("Read(secret)", True)])

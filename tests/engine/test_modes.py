@@ -106,7 +106,7 @@ async def test_neither_cycling_nor_going_back_nor_a_new_session_lands_on_a_bypas
     assert [engine.set_mode("back").name for _ in range(2)] == ["plan", "default"]
     assert all(event.unasked for event in driver.of(ModeChanged))
     await engine.new_session()
-    assert driver.setup.policy.mode.name == "default"
+    assert driver.agent.policy.mode.name == "default"
 
 
 async def test_back_after_a_new_session_returns_to_the_mode_that_was_left(start):
@@ -137,7 +137,7 @@ async def test_a_resume_restores_the_mode_unless_a_flag_wins_or_it_bypasses(
     second = start(newest=True, mode=flag)
     await second.ask()
 
-    assert second.setup.policy.mode.name == expected
+    assert second.agent.policy.mode.name == expected
     assert bool(second.engine.notices) == (expected == "default")
     assert (f"Mode: {expected}." in api.last_user_text) == (expected != stored)
 
@@ -161,13 +161,13 @@ async def test_a_fork_has_the_mode_the_plan_and_the_checklist(start, api):
     first = start(mode="plan")
     await first.ask()
 
-    fork = start(newest=True, fork=True).setup
+    fork = start(newest=True, fork=True).agent
 
-    assert fork.log.id != first.setup.log.id
-    assert (fork.policy.mode.name, fork.state.plan, fork.state.todos) == (
+    assert fork.log.id != first.agent.log.id
+    assert (fork.policy.mode.name, fork.log.state.plan, fork.log.state.todos) == (
         "plan",
-        first.setup.state.plan,
-        first.setup.state.todos,
+        first.agent.log.state.plan,
+        first.agent.log.state.todos,
     )
 
 
@@ -196,7 +196,7 @@ async def test_a_plan_can_be_edited_and_its_export_never_overwrites_unasked(star
     driver = start(mode="plan")
     await driver.ask()
     mine = write(project / "PLAN.md", "mine")
-    plans.save(driver.setup, "Smaller.\n\n1. Only this")
+    plans.save(driver.agent.log, driver.agent.events, "Smaller.\n\n1. Only this")
 
     await driver.engine.run_command("/mode plan export")
     assert mine.read_text() == "mine"

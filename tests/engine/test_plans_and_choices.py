@@ -190,7 +190,7 @@ async def test_the_transcript_keeps_a_failure_a_stop_and_a_denied_mention(start,
     assert (failed.kind, stopped.kind, denied.kind) == ("failed", "stopped", "not attached")
     assert "bad key" in failed.text
     assert "Read(secret.txt)" in denied.text
-    assert "bad key" not in str(again.setup.state.conversation.messages)
+    assert "bad key" not in str(again.agent.log.state.conversation.messages)
     await again.engine.run_command("/export out.md")
     assert "bad key" in (project / "out.md").read_text()
 

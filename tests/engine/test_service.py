@@ -113,7 +113,7 @@ async def test_compaction_comes_before_the_window_fills_and_keeps_what_matters(s
         assert kept in last
     assert "page 0" not in last
     assert len(api.requests) == 14 + len(driver.of(CompactionEnded))  # none was refused as too long
-    assert "page 0" in (driver.setup.log.directory / "entries.jsonl").read_text()
+    assert "page 0" in (driver.agent.log.directory / "entries.jsonl").read_text()
 
 
 async def test_an_overflow_teaches_the_real_window_and_the_run_goes_on(start, api, project):

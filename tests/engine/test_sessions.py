@@ -26,7 +26,7 @@ async def stored(start, api, project):
     await driver.ask("question two")
     await driver.engine.close()
     api.responder = lambda body: says("ok")
-    return driver.setup.log.directory
+    return driver.agent.log.directory
 
 
 async def test_a_resume_sends_the_stored_prefix_and_the_whole_history(stored, start, api, project):

@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from robota.engine.actions import reversals
 from robota.sessions.catalog import list_sessions, sessions_dir
 from robota.sessions.entries import Remark
 from robota.sessions.session import subagent_logs, transcript
@@ -23,20 +22,20 @@ async def test_a_session_of_format_1_opens_whole_goes_on_and_can_be_undone(start
     assert [header.format_version for header in list_sessions()] == [1]
     # The prefix names the directory, so the thinking that is signed against it has to go.
     driver = start(resume="first format", append_system_prompt="Moved.")
-    setup = driver.setup
+    agent, reversals = driver.agent, driver.reversals
 
     assert driver.engine.notices == []
     assert [header.format_version for header in list_sessions()] == [2]
-    prompts = [message.text for _, message in reversals.prompts(setup)]
+    prompts = [message.text for _, message in reversals.prompts()]
     assert prompts == ["Plan the change", "Carry it out", "Déjà vu? 日本語"]
-    assert (setup.policy.mode.name, setup.session.thinking, setup.state.plan.text) == (
+    assert (agent.policy.mode.name, agent.model.thinking, agent.log.state.plan.text) == (
         "build",
         "low",
         "Count up.",
     )
-    assert [todo.status for todo in setup.state.todos] == ["completed", "pending"]
-    assert setup.state.usage.output_tokens == 188
-    assert setup.log.transcript()[-1][1].thinking == "Recall."
+    assert [todo.status for todo in agent.log.state.todos] == ["completed", "pending"]
+    assert agent.log.state.usage.output_tokens == 188
+    assert agent.log.transcript()[-1][1].thinking == "Recall."
 
     api.script(says("ok"))
     await driver.ask()
@@ -47,9 +46,9 @@ async def test_a_session_of_format_1_opens_whole_goes_on_and_can_be_undone(start
         False,
     )
 
-    await driver.engine.reverse(await reversals.plan_undo(setup))
+    await driver.engine.reverse(await reversals.plan_undo())
     assert {path.name: path.read_text() for path in project.glob("*.txt")} == {"a.txt": "zero\n"}
-    await driver.engine.reverse(await reversals.plan_redo(setup))
+    await driver.engine.reverse(await reversals.plan_redo())
     assert [(project / name).read_text() for name in ("a.txt", "b.txt")] == ["one\n", "new\n"]
 
 
@@ -67,14 +66,14 @@ async def test_a_session_of_format_2_opens_whole_goes_on_and_can_be_undone(start
         write(project / name, content).chmod(0o644)
 
     driver = start(resume="second format")
-    engine, setup = driver.engine, driver.setup
+    engine, agent, reversals = driver.engine, driver.agent, driver.reversals
 
-    assert (setup.policy.mode.name, setup.session.model) == ("acceptEdits", "claude-opus-5-6")
-    assert (setup.state.usage.output_tokens, setup.state.damaged_lines) == (184, 0)
-    prompts = [message.text for _, message in reversals.prompts(setup)]
+    assert (agent.policy.mode.name, agent.model.name) == ("acceptEdits", "claude-opus-5-6")
+    assert (agent.log.state.usage.output_tokens, agent.log.state.damaged_lines) == (184, 0)
+    prompts = [message.text for _, message in reversals.prompts()]
     assert prompts == ["Count up", "Forget this.", "Déjà vu? 日本語"]
     assert [item.kind for item in engine.transcript() if isinstance(item, Remark)] == ["failed"]
-    assert transcript(subagent_logs(setup.log)[1])[-1][1].text == "It says one."
+    assert transcript(subagent_logs(agent.log)[1])[-1][1].text == "It says one."
 
     api.script(says("ok"))
     await driver.ask()

@@ -117,7 +117,7 @@ async def test_a_definition_whose_limit_would_not_hold_is_skipped(start, project
 
     driver = start()
 
-    assert cause in driver.engine.notices[0] and "helper" not in driver.setup.policy.agents
+    assert cause in driver.engine.notices[0] and "helper" not in driver.agent.policy.agents
 
 
 @pytest.mark.parametrize("key", ["disallowed-tools: Write", "allowed-tools: Read", "Tools: Read"])
@@ -127,7 +127,7 @@ async def test_a_limit_holds_however_its_key_is_spelt_and_a_twin_is_named(start,
 
     driver = start()
 
-    assert [driver.setup.policy.agents["helper"].offers(it) for it in ("Read", "Write")] == [True, False]
+    assert [driver.agent.policy.agents["helper"].offers(it) for it in ("Read", "Write")] == [True, False]
     assert "b.md: a.md has the same name" in driver.engine.notices[0]
 
 

@@ -148,7 +148,7 @@ async def test_a_late_server_and_a_changed_one_leave_the_prefix_alone(start, api
     changed = [{"name": "echo", "inputSchema": {"type": "object", "required": ["a"]}}, {"name": "new"}]
     await results(driver, api, call("mcp__s__echo", become=changed))
     assert "late (starting)" in str(api.requests[0]["messages"])
-    await until(lambda: driver.setup.services.toolbox.get("mcp__s__new"))
+    await until(lambda: driver.agent.services.toolbox.get("mcp__s__new"))
 
     (project / "go").touch()
     late, new, gone = await results(
@@ -242,7 +242,7 @@ async def test_what_a_server_returns_is_cleaned_cut_and_checked(start, api):
     assert "audio/wav" in shown.text and shown.text.endswith("[file:///a]\ninside")
     [sent] = driver.of(ToolEnded)[0].result.images
     assert PIL.Image.open(io.BytesIO(base64.b64decode(sent.data))).size == (2000, 5)
-    [saved] = driver.setup.session.scratch.iterdir()
+    [saved] = driver.agent.session.scratch.iterdir()
     assert len(long.text) < 50_000 and str(saved) in long.text and saved.stat().st_size == 60_003
     assert structured.text == '{"n": 1}'
     assert failed.is_error and not failed.images
@@ -263,7 +263,7 @@ async def test_a_remote_server_gets_its_headers_tells_of_changes_and_may_come_ba
     header, _ = await results(driver, api, call("mcp__r__header", name="x-team"), call("mcp__r__grow"))
     assert header.text == "blue"
     assert [event.text for event in driver.of(ToolOutput)] == ["growing\n"]
-    await until(lambda: driver.setup.services.toolbox.get("mcp__r__grown"))
+    await until(lambda: driver.agent.services.toolbox.get("mcp__r__grown"))
 
     process.kill()
     process.wait()
@@ -302,7 +302,7 @@ async def test_a_session_of_the_first_release_keeps_its_tools_until_a_reload(sta
     for file in sessions_dir().glob("*/*.json*"):
         file.write_text(re.sub(r'("cwd": ?")/example/project', rf"\g<1>{project}", file.read_text()))
     driver = start({"mcpServers": {"s": plain(tools=1)}}, resume="first format")
-    stored = [tool["name"] for tool in driver.setup.state.prefix.prefix.tools]
+    stored = [tool["name"] for tool in driver.agent.log.state.prefix.prefix.tools]
     api.script(says("one"), says("two"))
     await driver.ask()
     assert [tool["name"] for tool in api.last_request["tools"]] == stored

@@ -205,7 +205,7 @@ async def test_an_answer_has_the_type_that_the_server_asks_for(remote, server, k
     await answering(remote, typed).ask()
 
     assert server.last_request["resume"] == [{"interruptId": "i", "status": "resolved", "payload": payload}]
-    assert remote.setup.state.conversation.messages[-1].usage.output_tokens == 107
+    assert remote.agent.log.state.conversation.messages[-1].usage.output_tokens == 107
 
 
 async def test_an_approval_is_never_sent_twice(remote, server):

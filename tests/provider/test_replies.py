@@ -65,7 +65,8 @@ async def test_cut_off_call_has_no_input_and_a_fault(ask, step):
     answer = await ask(step)
     (made,) = answer.calls
     assert made.input == {}
-    assert "Send less at a time" in made.fault
+    assert made.fault.endswith("before the arguments were complete.")
+    assert made.advice.startswith("Send less at a time")
     await go_on(ask, answer)
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from robota.engine.lifetimes import Policy, Services
+from robota.engine.policy import Policy
+from robota.engine.sandboxing import Sandboxing, confinement
 from robota.execution.sandbox.bubblewrap import Bubblewrap
 from robota.settings.load import load_settings
 from robota.system.paths import data_dir
@@ -21,12 +22,12 @@ class Shell:
     def __init__(self, cwd):
         self.settings = load_settings(cwd)
         self.sandbox = Bubblewrap()
-        self.policy = Policy(self.settings, Services(lambda _: None, built_in(), self.sandbox))
+        self.policy = Policy(self.settings, built_in().kinds, Sandboxing(self.sandbox))
         self.sandbox.check(self.policy.gate.workspace)
 
     def argv(self, script, mode="default"):
         self.policy.mode = self.settings.modes[mode]
-        self.cell = self.sandbox.prepare(self.policy.confinement(self.policy.mode))
+        self.cell = self.sandbox.prepare(confinement(self.policy.gate, self.settings, self.policy.mode))
         return self.cell.wrap(["bash", "-c", script], self.settings.cwd)
 
     def run(self, script, mode="default"):

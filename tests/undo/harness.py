@@ -6,10 +6,9 @@ import signal
 import subprocess
 import sys
 import traceback
-from types import SimpleNamespace
 
 from robota.core.messages import FileChange, UserMessage
-from robota.engine.actions import reversals
+from robota.engine.actions.reversals import Reversals
 from robota.engine.recording import Recorder
 from robota.sessions.catalog import find_session
 from robota.sessions.entries import Opened
@@ -30,10 +29,6 @@ def picture(root, skip=".git"):
 
 
 class Player:
-    """It stands in for the engine's `Setup` too."""
-
-    policy = SimpleNamespace(may_read=lambda path: path.name != "secret")
-
     def __init__(self, root, cwd=None):
         self.root, self.cwd, self.notices = root, cwd, []
         self._open(Session())
@@ -42,7 +37,7 @@ class Player:
     def _open(self, log):
         self.log, self.directory, cwd = log, log.directory / "undo", self.cwd or self.root
         self.recorder = Recorder(log, self.root, cwd, self.notices.append)
-        self.session = SimpleNamespace(recorder=self.recorder)
+        self.reversals = Reversals(log, self.recorder, lambda path: path.name != "secret", lambda event: None)
         if log.state.cwd != str(cwd):
             log.add(Opened(str(cwd), root=str(self.root)))
         self.notices += self.recorder.recover()
@@ -54,9 +49,6 @@ class Player:
     @property
     def changed(self):
         return [os.path.relpath(data["path"], self.root) for data in self.state.history.everything]
-
-    def emit(self, event):
-        pass
 
     def close(self):
         self.recorder.close()
@@ -94,16 +86,16 @@ class Player:
         asyncio.run(watched())
 
     def preview(self, redo=False):
-        return asyncio.run((reversals.plan_redo if redo else reversals.plan_undo)(self))
+        return asyncio.run(self.reversals.plan_redo() if redo else self.reversals.plan_undo())
 
     def plan(self):
         return self.preview().files
 
     def changes(self):
-        return asyncio.run(reversals.changed_files(self))
+        return asyncio.run(self.reversals.changed_files())
 
     def carry_out(self, reversal):
-        return asyncio.run(reversals.carry_out(self, reversal))
+        return asyncio.run(self.reversals.carry_out(reversal))
 
     def undo(self, redo=False):
         """Returns the reasons for what the preview left alone."""

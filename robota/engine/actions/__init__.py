@@ -1,1 +1,1 @@
-"""What the user can do between runs. `controls.py` gathers it for the facade."""
+"""What the user can do between runs: choose, switch sessions, give trust and undo."""

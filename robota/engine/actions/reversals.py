@@ -1,18 +1,18 @@
 """Undo, redo and rewind. Each is previewed first, and appends to the log like everything else."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
 from robota.core.errors import UsageError
-from robota.core.events import ChecklistChanged, SessionChanged
+from robota.core.events import ChecklistChanged, Event, SessionChanged
 from robota.core.messages import UserMessage
-from robota.engine.lifetimes import Setup
-from robota.engine.recording import as_stored, to_the_end
+from robota.engine.recording import Recorder, as_stored, to_the_end
 from robota.sessions.entries import Changed, Note, Redone, Reversing, Undone
 from robota.sessions.history import Batch
+from robota.sessions.session import Session
 from robota.system.paths import shorten
 from robota.undo.checkpoint import Checkpoint
 from robota.undo.store import ChangedFile, Restore, Skipped
@@ -55,140 +55,152 @@ class Reversal:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ReversalOutcome:
     changed: int
     left_alone: list[str]  # a line for each file that the preview listed and that did not change
     unfinished: bool  # the same command tries the rest again
 
 
-def prompts(setup: Setup) -> list[tuple[int, UserMessage]]:
-    items = setup.log.transcript()
-    return [(number, item) for number, item in items if isinstance(item, UserMessage) and not item.steer]
+class Reversals:
+    def __init__(
+        self,
+        log: Session,
+        recorder: Recorder,
+        may_read: Callable[[Path], bool],
+        emit: Callable[[Event], None],
+    ) -> None:
+        self._log, self._recorder, self._may_read = log, recorder, may_read
+        self._emit = emit
 
+    def prompts(self) -> list[tuple[int, UserMessage]]:
+        items = self._log.transcript()
+        return [(number, item) for number, item in items if isinstance(item, UserMessage) and not item.steer]
 
-async def changed_files(setup: Setup) -> list[ChangedFile]:
-    checkpoints = _checkpoints(setup, setup.state.history.batches)
-    return await asyncio.to_thread(setup.session.recorder.store.changes, checkpoints, setup.policy.may_read)
+    async def changed_files(self) -> list[ChangedFile]:
+        checkpoints = self._checkpoints(self._log.state.history.batches)
+        return await asyncio.to_thread(self._recorder.store.changes, checkpoints, self._may_read)
 
+    async def plan_undo(self) -> Reversal:
+        await to_the_end(self._recorder.catch_up())
+        turns = self._log.state.history.turns_in_effect
+        if not turns:
+            raise UsageError("There are no file changes to undo in this session.")
+        return await self._plan_turns(Reversal("undo", prompt=self._prompt(turns[-1]), turns=(turns[-1],)))
 
-async def plan_undo(setup: Setup) -> Reversal:
-    await to_the_end(setup.session.recorder.catch_up())
-    turns = setup.state.history.turns_in_effect
-    if not turns:
-        raise UsageError("There are no file changes to undo in this session.")
-    return await _plan_turns(setup, Reversal("undo", prompt=_prompt(setup, turns[-1]), turns=(turns[-1],)))
-
-
-async def plan_rewind(setup: Setup, number: int, scope: Scope) -> Reversal:
-    await to_the_end(setup.session.recorder.catch_up())
-    message = dict(prompts(setup)).get(number)
-    if message is None:
-        raise UsageError("That is not a prompt of this session.")
-    turns = [it for it in setup.state.history.turns_in_effect if it >= number and scope != "conversation"]
-    rewind_to = None if scope == "files" else number
-    return await _plan_turns(
-        setup, Reversal("rewind", prompt=message.text, turns=tuple(turns), rewind_to=rewind_to)
-    )
-
-
-async def plan_redo(setup: Setup) -> Reversal:
-    if not setup.state.history.undone:
-        raise UsageError("There is no undo or rewind to take back.")
-    *earlier, (number, (place, undone)) = setup.state.history.undone.items()
-    in_parts = any(not entry.turns and entry.checkpoints for _, (_, entry) in earlier[-1:])
-    # Once the conversation has gone another way, the rewound one no longer fits in front of it.
-    untouched = max(setup.state.conversation.numbers, default=0) < number and setup.state.turn < number
-    reversal = Reversal(
-        "redo",
-        prompt=_prompt(setup, undone.turns[0]) if undone.turns else "",
-        not_covered=(_IN_PARTS,) if in_parts else (),
-        redo=number,
-        restores_conversation=undone.rewind_to is not None and untouched,
-    )
-    return await _plan(setup, reversal, [Batch(number, place, undone)], {})
-
-
-async def carry_out(setup: Setup, reversal: Reversal) -> Outcome:
-    """The log has what is about to be done before the first file changes, so that a kill loses nothing."""
-    store, log = setup.session.recorder.store, setup.log
-    intended, failed = await asyncio.to_thread(store.intend, reversal.files), []
-    if intended:
-        begun = Reversing(reversal.name, as_stored(intended), reversal.turns, reversal.redo, reversal.last)
-        log.add(begun, sync=True)
-        if log.failing:
-            why = "the session cannot be saved, so this could not be taken back"
-            failed = [Skipped(step.path, why) for step in reversal.files.steps]
-        else:
-            failed = await asyncio.to_thread(store.apply, reversal.files)
-    left = {str(item.path) for item in failed}
-    done = [checkpoint for checkpoint in intended if checkpoint.path not in left]
-    whole = reversal.last and not failed
-    if reversal.redo is None:
-        log.add(Undone(reversal.turns if whole else (), as_stored(done), reversal.rewind_to), sync=True)
-    else:
-        log.add(Redone(reversal.redo, as_stored(done), reversal.restores_conversation, not whole), sync=True)
-    _tell_the_model(setup, reversal, done)
-    setup.emit(ChecklistChanged(setup.state.todos))
-    if reversal.moves_conversation:
-        setup.emit(SessionChanged("rewound"))
-    lines = [f"{item.path}: {item.reason}" for item in (*reversal.files.refused, *failed)]
-    return Outcome(len(done), lines, not whole)
-
-
-def _tell_the_model(setup: Setup, reversal: Reversal, done: list[Checkpoint]) -> None:
-    if done and not reversal.moves_conversation:
-        verb = "undid" if reversal.redo is None else "brought back"
-        paths = ", ".join(checkpoint.path for checkpoint in done[:50])
-        setup.log.add(Note(f"The user {verb} your changes to {paths}. Read a file again before you edit it."))
-    elif reversal.rewind_to is not None and (
-        not reversal.turns or len(done) < len(reversal.files.steps) or not reversal.last
-    ):
-        setup.log.add(
-            Note("The user rewound the conversation. Files may hold changes from after this point.")
+    async def plan_rewind(self, number: int, scope: Scope) -> Reversal:
+        await to_the_end(self._recorder.catch_up())
+        message = dict(self.prompts()).get(number)
+        if message is None:
+            raise UsageError("That is not a prompt of this session.")
+        turns = [
+            it for it in self._log.state.history.turns_in_effect if it >= number and scope != "conversation"
+        ]
+        rewind_to = None if scope == "files" else number
+        return await self._plan_turns(
+            Reversal("rewind", prompt=message.text, turns=tuple(turns), rewind_to=rewind_to)
         )
 
+    async def plan_redo(self) -> Reversal:
+        if not self._log.state.history.undone:
+            raise UsageError("There is no undo or rewind to take back.")
+        *earlier, (number, (place, undone)) = self._log.state.history.undone.items()
+        in_parts = any(not entry.turns and entry.checkpoints for _, (_, entry) in earlier[-1:])
+        # Once the conversation has gone another way, the rewound one no longer fits in front of it.
+        untouched = (
+            max(self._log.state.conversation.numbers, default=0) < number and self._log.state.turn < number
+        )
+        reversal = Reversal(
+            "redo",
+            prompt=self._prompt(undone.turns[0]) if undone.turns else "",
+            not_covered=(_IN_PARTS,) if in_parts else (),
+            redo=number,
+            restores_conversation=undone.rewind_to is not None and untouched,
+        )
+        return await self._plan(reversal, [Batch(number, place, undone)], {})
 
-def _prompt(setup: Setup, turn: int) -> str:
-    """Empty if the conversation was rewound past it."""
-    return next((message.text for number, message in prompts(setup) if number == turn), "")
+    async def carry_out(self, reversal: Reversal) -> ReversalOutcome:
+        return await to_the_end(self._carry_out(reversal))
 
+    async def _carry_out(self, reversal: Reversal) -> ReversalOutcome:
+        """What is about to be done is logged before the first file changes, so that a kill loses nothing."""
+        store, log = self._recorder.store, self._log
+        intended, failed = await asyncio.to_thread(store.intend, reversal.files), []
+        if intended:
+            begun = Reversing(
+                reversal.name, as_stored(intended), reversal.turns, reversal.redo, reversal.last
+            )
+            log.add(begun, sync=True)
+            if log.failing:
+                why = "the session cannot be saved, so this could not be taken back"
+                failed = [Skipped(step.path, why) for step in reversal.files.steps]
+            else:
+                failed = await asyncio.to_thread(store.apply, reversal.files)
+        left = {str(item.path) for item in failed}
+        done = [checkpoint for checkpoint in intended if checkpoint.path not in left]
+        whole = reversal.last and not failed
+        if reversal.redo is None:
+            log.add(Undone(reversal.turns if whole else (), as_stored(done), reversal.rewind_to), sync=True)
+        else:
+            log.add(
+                Redone(reversal.redo, as_stored(done), reversal.restores_conversation, not whole), sync=True
+            )
+        self._tell_the_model(reversal, done)
+        self._emit(ChecklistChanged(self._log.state.todos))
+        if reversal.moves_conversation:
+            self._emit(SessionChanged("rewound"))
+        lines = [f"{item.path}: {item.reason}" for item in (*reversal.files.refused, *failed)]
+        return ReversalOutcome(len(done), lines, not whole)
 
-async def _plan_turns(setup: Setup, reversal: Reversal) -> Reversal:
-    history = setup.state.history
-    batches = sorted(
-        (batch for turn in reversal.turns for batch in history.by_turn[turn]), key=lambda it: it.number
-    )
-    # `tar` in one command and `rm -r` in a later one: a loss casts doubt on the new files before it too.
-    by_path: dict[str, str] = {}
-    lost, ours = "", {batch.number for batch in batches}
-    for batch in reversed(history.batches):
-        lost = (isinstance(batch.entry, Changed) and batch.entry.lost) or lost
-        if lost and batch.number in ours:
-            by_path |= {checkpoint.path: lost for checkpoint in _checkpoints(setup, [batch])}
-    return await _plan(setup, reversal, batches, by_path)
+    def _tell_the_model(self, reversal: Reversal, done: list[Checkpoint]) -> None:
+        if done and not reversal.moves_conversation:
+            verb = "undid" if reversal.redo is None else "brought back"
+            paths = ", ".join(checkpoint.path for checkpoint in done[:50])
+            self._log.add(
+                Note(f"The user {verb} your changes to {paths}. Read a file again before you edit it.")
+            )
+        elif reversal.rewind_to is not None and (
+            not reversal.turns or len(done) < len(reversal.files.steps) or not reversal.last
+        ):
+            self._log.add(
+                Note("The user rewound the conversation. Files may hold changes from after this point.")
+            )
 
+    def _prompt(self, turn: int) -> str:
+        """Empty if the conversation was rewound past it."""
+        return next((message.text for number, message in self.prompts() if number == turn), "")
 
-async def _plan(setup: Setup, reversal: Reversal, batches: list[Batch], lost: dict[str, str]) -> Reversal:
-    recorder, checkpoints = setup.session.recorder, _checkpoints(setup, batches)
-    files = await asyncio.to_thread(recorder.store.plan, checkpoints, setup.policy.may_read, lost)
-    moves = [
-        f"This was done in {shorten(old)}. Only the files here change, and none there or elsewhere."
-        for place in {batch.place for batch in batches}
-        if (old := recorder.moved_from(place))
-    ]
-    gaps = [gap for batch in batches if isinstance(batch.entry, Changed) for gap in batch.entry.gaps]
-    gaps = list(dict.fromkeys([*reversal.not_covered, *moves, *gaps]))
-    if len(gaps) > _MOST_GAPS:
-        gaps[_MOST_GAPS:] = [
-            f"{len(gaps) - _MOST_GAPS} more things are not covered. The session's log has them."
+    async def _plan_turns(self, reversal: Reversal) -> Reversal:
+        history = self._log.state.history
+        batches = sorted(
+            (batch for turn in reversal.turns for batch in history.by_turn[turn]), key=lambda it: it.number
+        )
+        # `tar` in one command and `rm -r` in a later one: a loss casts doubt on the new files before it too.
+        by_path: dict[str, str] = {}
+        lost, ours = "", {batch.number for batch in batches}
+        for batch in reversed(history.batches):
+            lost = (isinstance(batch.entry, Changed) and batch.entry.lost) or lost
+            if lost and batch.number in ours:
+                by_path |= {checkpoint.path: lost for checkpoint in self._checkpoints([batch])}
+        return await self._plan(reversal, batches, by_path)
+
+    async def _plan(self, reversal: Reversal, batches: list[Batch], lost: dict[str, str]) -> Reversal:
+        recorder, checkpoints = self._recorder, self._checkpoints(batches)
+        files = await asyncio.to_thread(recorder.store.plan, checkpoints, self._may_read, lost)
+        moves = [
+            f"This was done in {shorten(old)}. Only the files here change, and none there or elsewhere."
+            for place in {batch.place for batch in batches}
+            if (old := recorder.moved_from(place))
         ]
-    # Where every file is left alone, the cause may pass, so it stays to be tried again.
-    return replace(
-        reversal, files=files, not_covered=tuple(gaps), last=bool(files.steps or not files.skipped)
-    )
+        gaps = [gap for batch in batches if isinstance(batch.entry, Changed) for gap in batch.entry.gaps]
+        gaps = list(dict.fromkeys([*reversal.not_covered, *moves, *gaps]))
+        if len(gaps) > _MOST_GAPS:
+            gaps[_MOST_GAPS:] = [
+                f"{len(gaps) - _MOST_GAPS} more things are not covered. The session's log has them."
+            ]
+        # Where every file is left alone, the cause may pass, so it stays to be tried again.
+        return replace(
+            reversal, files=files, not_covered=tuple(gaps), last=bool(files.steps or not files.skipped)
+        )
 
-
-def _checkpoints(setup: Setup, batches: Sequence[Batch]) -> list[Checkpoint]:
-    return [
-        it for batch in batches for it in setup.session.recorder.here(batch.place, batch.entry.checkpoints)
-    ]
+    def _checkpoints(self, batches: Sequence[Batch]) -> list[Checkpoint]:
+        return [it for batch in batches for it in self._recorder.here(batch.place, batch.entry.checkpoints)]

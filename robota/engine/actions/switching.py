@@ -1,150 +1,151 @@
-"""Taking up a session, new or stored, and new settings within one."""
+"""Which session is open, and going to another one or to new settings."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 from robota.core.errors import UsageError
-from robota.core.messages import ToolResult
-from robota.core.modes import Mode
-from robota.engine.lifetimes import OpenSession, Policy, Services, Setup
-from robota.engine.prompting.prefix import start_prefix
-from robota.engine.recording import Recorder
+from robota.core.events import SessionChanged
+from robota.core.modes import MODES, Mode
+from robota.engine.actions.choices import Choices
+from robota.engine.actions.opening import open_session
+from robota.engine.actions.reversals import Reversals
+from robota.engine.actions.trust import review_settings
+from robota.engine.agent import Agent
+from robota.engine.hooks.sessions import SessionHooks
+from robota.engine.open_session import OpenSession
+from robota.engine.policy import Policy
 from robota.engine.requests import choosing
-from robota.sessions.entries import Chosen, Opened
+from robota.engine.services import Services
+from robota.sessions.catalog import find_session
 from robota.sessions.session import Session
+from robota.settings.load import load_settings
 from robota.settings.resolved import Flags, Settings
-from robota.system.text import count
-
-_UNKNOWN = "Outcome unknown: robota ended while this call was running, and did not run it again."
-_NOT_STARTED = "Not run: robota ended before this call began."
 
 
-def open_session(
-    services: Services,
-    policy: Policy,
-    log: Session,
-    after: OpenSession | None = None,
-    *,
-    keeps_mode: bool = False,
-) -> tuple[Setup, list[str]]:
-    """Also returns notices. Flags override what the log stored, except on a switch from session `after`.
+class SessionSwitcher:
+    """Holds the parts of the open session, and replaces them together. Lists returned are notices."""
 
-    A new session takes the model and the thinking level of that one. A stored session has its own.
-    """
-    settings, state = policy.settings, log.state
-    flags = Flags() if after else settings.flags
-    try:
-        connection, model = choosing.for_session(settings, flags, log, after)
-        choosing.check(services, settings, connection, model)
-    except UsageError:
-        log.close()
-        raise
-    policy.use(connection)
-    settings = policy.settings
-    notices = list(log.notices)
-    policy.mode = policy.mode if flags.mode or keeps_mode else _stored_mode(policy, log, notices)
-    moved = state.cwd not in ("", str(settings.cwd))
-    if moved:
-        notices.append(
-            f"This session was in {state.cwd}. It now works in {settings.cwd}, under the rules here."
+    def __init__(self, services: Services, agent: Agent, require_idle: Callable[[], None]) -> None:
+        self._services, self._require_idle = services, require_idle
+        self._events, self._questions = services.events, services.questions
+        self._adopt(agent, "startup")
+
+    def _adopt(self, agent: Agent, source: str) -> None:
+        policy, session, model, questions = agent.policy, agent.session, agent.model, self._questions
+        self.agent = agent
+        self.hooks = SessionHooks(
+            agent.hook_runner, agent.hooks, policy, session, lambda: model.name, questions, source
         )
-    if state.cwd != str(settings.cwd):
-        log.add(Opened(str(settings.cwd), root=str(settings.root)))
-    is_heir = after is not None and not log.stored
-    if after and is_heir:
-        _inherit(settings, log, after, connection.name, notices)
-    _record_choices(log, policy.mode, flags)
-    level = state.chosen.get("thinking") or (None if settings.flags.thinking else settings.thinking)
-    mode_level = None if state.level_is_newer else policy.mode.thinking_level
-    recorder = Recorder(log, settings.root, settings.cwd, services.notice)
-    session = OpenSession(log, recorder, connection, model, None if level == "default" else level, mode_level)
-    policy.serve(session)
-    setup = Setup(services, policy, session)
+        self.choices = Choices(policy, model, self._services.providers, agent.log, questions, self._events)
+        self.reversals = Reversals(agent.log, session.recorder, policy.may_read, self._events.emit)
 
-    notices += _answer_open_calls(log) + recorder.recover()
-    chosen_by = settings.flags if is_heir else flags
-    differs = connection.name != settings.provider or (is_heir and model != settings.model)
-    if chosen_by.model or chosen_by.provider or differs:
-        choosing.record(setup)
-    choosing.record_address(setup)
-    changes_prompt = flags.append_system_prompt or flags.skills_dirs or not flags.context_files
-    if state.prefix and (moved or changes_prompt):
-        start_prefix(setup)
-    return setup, notices
+    async def new_session(self, source: str = "clear") -> list[str]:
+        """`source` is what the hooks are told."""
+        self._require_idle()
+        return await self._switch(Session(warn=self._events.notice), source)
+
+    async def resume(self, reference: str, *, fork: bool = False) -> list[str]:
+        self._require_idle()
+        header = find_session(reference)
+        if header.id == self.agent.log.id and not fork:
+            self._events.emit(SessionChanged("opened"))
+            return []
+        return await self._switch(Session.resume(header, self._events.notice, fork=fork), "resume")
+
+    async def _switch(self, log: Session, source: str) -> list[str]:
+        policy, session, hooks = self.agent.policy, self.agent.session, self.hooks
+        mode, ending = policy.mode, session.ending_jobs()
+        agent, notices = open_session(self._services, policy, log, self.agent)
+        self._adopt(agent, source)
+        if policy.mode != mode:
+            policy.previous_mode = mode.name
+        self._questions.withdraw()
+        await self._leave(session, hooks, source)
+        self.choices.show_mode(unless=mode)
+        self._events.emit(SessionChanged("opened"))
+        return [*ending, *notices]
+
+    async def _leave(self, session: OpenSession, hooks: SessionHooks, source: str) -> None:
+        """Close the session that was open until now."""
+        try:
+            await hooks.end("other" if source == "startup" else source)
+        finally:
+            await session.close()
+        self.hooks.begin()
+
+    async def open_directory(self, directory: Path) -> list[str]:
+        """A new session under that directory's settings. A failure leaves the old one open."""
+        self._require_idle()
+        old, hooks, services = self.agent, self.hooks, self._services
+        found = load_settings(directory, _flags_elsewhere(old.policy.settings))
+        self._questions.withdraw()
+        if not (settings := await review_settings(found, self._questions.ask, moving=True)):
+            return []
+        before, ending = old.policy.mode, old.session.ending_jobs()
+        picked = old.policy.mode_was_picked or bool(old.policy.settings.flags.mode)
+        mode = _carried_mode(before, settings, picked=picked)
+        policy = Policy(settings, services.toolbox.kinds, services.sandbox, mode)
+        policy.mode_was_picked = old.policy.mode_was_picked
+        agent, notices = open_session(
+            services, policy, Session(warn=self._events.notice), old, keeps_mode=True
+        )
+        self._adopt(agent, "startup")
+        if mode.name != before.name:
+            why = " A mode that runs everything unasked is entered only by name." * before.bypasses
+            notices.append(f"The mode here is {mode.name}, not {before.name}.{why}")
+        elif mode.thinking_level and not old.model.mode_thinking:
+            self.choices.set_thinking(old.model.thinking or "default")
+        services.toolbox.servers.configure(policy.settings.mcp_servers)
+        self._events.emit(SessionChanged("moved"))
+        await self._leave(old.session, hooks, "startup")
+        return [*ending, *policy.warnings, *notices]
+
+    def reload(self, settings: Settings | None = None) -> list[str]:
+        """Read settings, instruction files and skills again, and start a new prefix. Grants and jobs stay."""
+        self._require_idle()
+        policy, model, log = self.agent.policy, self.agent.model, self.agent.log
+        old, mode = policy.settings, policy.mode
+        settings, name = choosing.after_reload(model, old, settings or load_settings(old.cwd, old.flags))
+        choosing.check(self._services.providers, settings, settings.connection, name)
+        policy.reload(settings)
+        model.connection, model.name = settings.connection, name
+        if log.state.chosen.keys() & {"provider", "model"}:
+            choosing.record(model, log, settings)
+        if policy.mode != mode:
+            self.choices.enter_mode(policy.mode)
+        if settings.thinking != old.thinking:
+            model.user_thinking = settings.thinking
+        self._services.toolbox.servers.configure(settings.mcp_servers)
+        self.agent.prefix.start()
+        self.choices.show_mode(unless=mode)
+        return policy.warnings
+
+    async def offer_trust(self) -> list[str]:
+        """Ask about the settings that wait for trust, then about Claude Code's, and take them on."""
+        current = self.agent.policy.settings
+        if (settings := await review_settings(current, self._questions.ask)) is current:
+            return []
+        notices, log = self.reload(settings), self.agent.log
+        # An empty session starts again, so that it gets the default mode of these settings.
+        return notices + await (self.resume(log.id) if log.stored else self.new_session("startup"))
+
+    async def close(self) -> None:
+        await self.hooks.end("prompt_input_exit" if self._questions.attended else "other")
+        await self.agent.session.close()
 
 
-def with_settings(old: Setup, settings: Settings) -> Setup:
-    """New settings in the middle of a session, which keeps its grants and its jobs."""
-    mode, session = settings.modes.get(old.policy.mode.name), old.session
-    settings, model = choosing.after_reload(old, settings)
-    setup = Setup(old.services, Policy(settings, old.services, mode), session)
-    session.connection, session.model = settings.connection, model
-    if setup.state.chosen.keys() & {"provider", "model"}:
-        choosing.record(setup)
-    setup.policy.serve(session, old.policy.session_rules)
-    if setup.policy.mode != old.policy.mode:
-        enter_mode(setup, setup.policy.mode)
-    if settings.thinking != old.settings.thinking:
-        session.user_thinking = settings.thinking
-    setup.services.toolbox.servers.configure(settings.mcp_servers)
-    start_prefix(setup)
-    return setup
+def _flags_elsewhere(settings: Settings) -> Flags:
+    # The mode that robota started in may be a bypass, or one that only this project defines.
+    name = settings.flags.mode and settings.mode
+    starting = name if name and name in MODES and not MODES[name].bypasses else None
+    return replace(settings.flags, trust=False, add_dirs=(), mode=starting)
 
 
-def enter_mode(setup: Setup, mode: Mode) -> None:
-    setup.policy.mode, setup.session.mode_thinking = mode, mode.thinking_level
-    setup.log.add(Chosen("mode", mode.name))
-
-
-def carried_mode(mode: Mode, settings: Settings, *, picked: bool) -> Mode:
+def _carried_mode(mode: Mode, settings: Settings, *, picked: bool) -> Mode:
     """The mode for another directory: the one in force, unless that is a `default` which nobody picked."""
     names = [mode.name] if picked or mode.name != "default" else []
     for name in (*names, settings.mode, "default", *settings.modes):
         if (found := settings.modes.get(name)) and not found.bypasses:
             return found
     raise UsageError("Every mode of that directory runs everything unasked. Start robota there instead.")
-
-
-def _inherit(settings: Settings, log: Session, after: OpenSession, provider: str, notices: list[str]) -> None:
-    if provider != after.connection.name:
-        notices.append(f"The settings here have no provider {after.connection.name}, so {provider} is used.")
-    elif settings.flags.thinking or after.user_thinking != settings.thinking:
-        log.add(Chosen("thinking", after.user_thinking or "default"))
-
-
-def _stored_mode(policy: Policy, log: Session, notices: list[str]) -> Mode:
-    """A new session starts as the process did, unless that means returning to a bypass that the user left."""
-    default = policy.settings.modes[policy.settings.mode]
-    default = policy.mode if default.bypasses else default
-    name = log.state.chosen.get("mode", default.name)
-    mode = policy.settings.modes.get(name)
-    if mode is None:
-        notices.append(f"The session's mode, {name}, does not exist here. It goes on in {default.name}.")
-    elif mode.bypasses and mode != default:
-        notices.append(
-            f"The session was in {name}, which runs everything unasked and is never restored by itself. "
-            f"It goes on in {default.name}; ask for {name} by name to have it again."
-        )
-    else:
-        try:
-            policy.check_sandbox(mode)
-            return mode
-        except UsageError as error:
-            notices.append(f"The session was in {name}, and goes on in {default.name}. {error}")
-    return default
-
-
-def _record_choices(log: Session, mode: Mode, flags: Flags) -> None:
-    if log.state.chosen.get("mode") != mode.name:
-        log.add(Chosen("mode", mode.name))
-    if flags.thinking and not (log.state.level_is_newer and log.state.chosen["thinking"] == flags.thinking):
-        log.add(Chosen("thinking", flags.thinking))
-
-
-def _answer_open_calls(session: Session) -> list[str]:
-    calls = list(session.state.conversation.open_calls.values())
-    started = [call for call in calls if call.id in session.state.started_calls]
-    for call in calls:
-        text, advice = (
-            (_UNKNOWN, " Check what it did before you repeat it.") if call in started else (_NOT_STARTED, "")
-        )
-        session.add(ToolResult(text + advice, True, shown=text, call_id=call.id, tool=call.name))
-    lost = count(len(started), "call")
-    return [f"{lost} did not report back before robota ended, and will not be run again."] if started else []

@@ -1,5 +1,6 @@
 """The questions about a project's settings. They may come before there is an engine."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from robota.core.errors import RobotaError
@@ -9,17 +10,37 @@ from robota.engine.questions import NO, YES
 from robota.settings.layers import LOCAL, USER
 from robota.settings.load import load_settings
 from robota.settings.resolved import Settings
-from robota.settings.switch import Offer, settle
+from robota.settings.switch import Offer, find_offer, settle
 from robota.settings.trust import record_trust
 from robota.system.paths import shorten
 from robota.system.text import show_controls
 
 _TRUST = "Trust these settings"
-CANCEL = "Cancel"
+_CANCEL = "Cancel"
 _USE = "Use them"
 
 
-def trust_question(settings: Settings, *, can_cancel: bool = False) -> Question:
+async def review_settings(
+    settings: Settings, ask: Callable[[Question], Awaitable[str | None]], *, moving: bool = False
+) -> Settings | None:
+    """Ask about the settings that wait for trust, and then about Claude Code's.
+
+    Returns the settings that hold now: the same object, if nothing changed. When `moving` to another
+    directory, only trust is asked for, and the user may cancel the move, which returns None.
+    """
+    if settings.untrusted:
+        answer = await ask(_trust_question(settings, can_cancel=moving))
+        if answer == _CANCEL:
+            return None
+        if answer == _TRUST:
+            record_trust(settings)
+            settings = load_settings(settings.cwd, settings.flags)
+    if not moving and (offer := find_offer(settings)):
+        settings = _after_offer(settings, offer, await ask(_offer_question(offer)))
+    return settings
+
+
+def _trust_question(settings: Settings, *, can_cancel: bool) -> Question:
     """A `select`, so that a client which confirms every approval does not trust every repository too."""
     lines = [
         f"The settings of {show_controls(shorten(settings.root))} ask for your trust. They would set:\n",
@@ -28,19 +49,11 @@ def trust_question(settings: Settings, *, can_cancel: bool = False) -> Question:
     ]
     options: dict[str, tuple[str, ...]] = {"Go on without them": NO, _TRUST: YES}
     if can_cancel:
-        options[CANCEL] = ("c", "cancel")
+        options[_CANCEL] = ("c", "cancel")
     return Question("select", "trust", "Trust them?", tuple(map(Line.of, lines)), options)
 
 
-def after_answer(settings: Settings, answer: str | None) -> Settings:
-    """The settings that hold now: the same object, unless trust was given."""
-    if answer != _TRUST:
-        return settings
-    record_trust(settings)
-    return load_settings(settings.cwd, settings.flags)
-
-
-def offer_question(offer: Offer) -> Question:
+def _offer_question(offer: Offer) -> Question:
     lines = [
         "robota can use more of your Claude Code set-up. With claudeCode on, these would hold:\n",
         *(f"  {line}" for line in (*offer.grants, "commands that only read run unasked")),
@@ -53,7 +66,7 @@ def offer_question(offer: Offer) -> Question:
     return Question("select", "trust", "Use them?", tuple(map(Line.of, lines)), options)
 
 
-def after_offer(settings: Settings, offer: Offer, answer: str | None) -> Settings:
+def _after_offer(settings: Settings, offer: Offer, answer: str | None) -> Settings:
     """The settings that hold now: the same object, if the offer was declined."""
     if answer is None:  # dismissed, so it is made again next time
         return settings

@@ -8,9 +8,13 @@ from robota.core.decisions import Decision, Verdict
 from robota.core.errors import RobotaError
 from robota.core.events import Answer, ApprovalRequested, question_id
 from robota.core.messages import ToolCall, ToolResult
-from robota.engine.lifetimes import Setup
+from robota.engine.events import Events
+from robota.engine.policy import Policy
+from robota.engine.questions import Questions
+from robota.engine.subagents.subagent import Subagent
 from robota.permissions.gate import Judgement
 from robota.sessions.entries import Judged
+from robota.sessions.session import Session
 from robota.settings.layers import LOCAL
 from robota.settings.save import add_rules
 
@@ -27,46 +31,66 @@ def asks(judged: Judgement) -> bool:
     return judged.decision.verdict is Verdict.ASK
 
 
-def log_verdict(
-    setup: Setup, call: ToolCall, decision: Decision, outcome: str, *, sync: bool = False
-) -> None:
-    mode = setup.policy.mode.name
-    setup.log.add(Judged(call.id, call.name, call.input, mode, decision.to_json(), outcome), sync=sync)
+class Approver:
+    def __init__(
+        self, policy: Policy, questions: Questions, log: Session, events: Events, subagent: Subagent | None
+    ) -> None:
+        self._policy, self._questions, self._log = policy, questions, log
+        self._events, self._subagent = events, subagent
 
+    def log_verdict(self, call: ToolCall, decision: Decision, outcome: str, *, sync: bool = False) -> None:
+        mode = self._policy.mode.name
+        self._log.add(Judged(call.id, call.name, call.input, mode, decision.to_json(), outcome), sync=sync)
 
-async def approve(
-    setup: Setup,
-    call: ToolCall,
-    judged: Judgement,
-    again: Callable[[], Judgement],
-    diff: str = "",
-    *,
-    offer_rules: bool = True,
-) -> bool:
-    """True if approved; a refusal raises. False once `again` no longer asks, so that its verdict holds."""
-    gate, decision = setup.policy.gate, judged.decision
-    rules, edits = (gate.propose(judged), gate.propose_all_edits(judged)) if offer_rules else ((), ())
-    request = ApprovalRequested(question_id(), call, decision, diff, rules, edit_rules=edits)
-    if setup.subagent:
-        request = replace(request, agent=setup.subagent.name, parent_call_id=setup.subagent.call_id)
-    try:
-        outcome, answer = await setup.services.questions.approve(request, lambda: not asks(again()))
-    except asyncio.CancelledError:
-        log_verdict(setup, call, decision, "cancelled")
-        raise
-    if outcome == "cancelled":
-        if (mode := again().mode) != judged.mode:
-            setup.notice(f"The change to {mode.name} mode settles the question about {call.name}.")
-        return False
-    if outcome != "approved":
-        log_verdict(setup, call, decision, outcome)
-        raise _refusal(outcome, answer, decision)
-    if answer.choice == "edits":
-        setup.policy.grant(edits)
-        setup.notice("Allowed for this session: all edits in the workspace, but for protected paths.")
-    elif rules and answer.choice != "yes":
-        _remember(setup, rules, answer)
-    return True
+    async def approve(
+        self,
+        call: ToolCall,
+        judged: Judgement,
+        again: Callable[[], Judgement],
+        diff: str = "",
+        *,
+        offer_rules: bool = True,
+    ) -> bool:
+        """True if approved; a refusal raises. False once `again` no longer asks: its verdict then holds."""
+        gate, decision = self._policy.gate, judged.decision
+        rules, edits = (gate.propose(judged), gate.propose_all_edits(judged)) if offer_rules else ((), ())
+        request = ApprovalRequested(question_id(), call, decision, diff, rules, edit_rules=edits)
+        if self._subagent:
+            request = replace(request, agent=self._subagent.name, parent_call_id=self._subagent.call_id)
+        try:
+            outcome, answer = await self._questions.approve(request, lambda: not asks(again()))
+        except asyncio.CancelledError:
+            self.log_verdict(call, decision, "cancelled")
+            raise
+        if outcome == "cancelled":
+            if (mode := again().mode) != judged.mode:
+                self._events.notice(f"The change to {mode.name} mode settles the question about {call.name}.")
+            return False
+        if outcome != "approved":
+            self.log_verdict(call, decision, outcome)
+            raise _refusal(outcome, answer, decision)
+        if answer.choice == "edits":
+            self._policy.grant(edits)
+            self._events.notice(
+                "Allowed for this session: all edits in the workspace, but for protected paths."
+            )
+        elif rules and answer.choice != "yes":
+            self._remember(rules, answer)
+        return True
+
+    def _remember(self, rules: tuple[str, ...], answer: Answer) -> None:
+        names = ", ".join(rules)
+        if answer.choice == "always":
+            try:
+                add_rules(self._policy.settings.root, {"approved": rules})
+            except RobotaError as error:
+                self._events.notice(f"{error} The rule holds for this session only.")
+            else:
+                self._policy.grant(rules, saved_in=LOCAL)
+                self._events.notice(f"Saved {names} in {LOCAL}.")
+                return
+        self._policy.grant(rules)
+        self._events.notice(f"Allowed for this session: {names}")
 
 
 def _refusal(outcome: str, answer: Answer, decision: Decision) -> DeniedError:
@@ -77,18 +101,3 @@ def _refusal(outcome: str, answer: Answer, decision: Decision) -> DeniedError:
         return DeniedError("The approval timed out.", text)
     reason = f": {answer.reason}" if answer.reason else "."
     return DeniedError(answer.reason, f"Permission denied by the user{reason}")
-
-
-def _remember(setup: Setup, rules: tuple[str, ...], answer: Answer) -> None:
-    names = ", ".join(rules)
-    if answer.choice == "always":
-        try:
-            add_rules(setup.settings.root, {"approved": rules})
-        except RobotaError as error:
-            setup.notice(f"{error} The rule holds for this session only.")
-        else:
-            setup.policy.grant(rules, saved_in=LOCAL)
-            setup.notice(f"Saved {names} in {LOCAL}.")
-            return
-    setup.policy.grant(rules)
-    setup.notice(f"Allowed for this session: {names}")

@@ -6,28 +6,45 @@ from robota.core.access import Address
 from robota.core.decisions import Decision, Verdict
 from robota.core.events import question_id
 from robota.core.messages import Label, ToolCall
-from robota.engine.calls.approvals import DeniedError, approve, asks, log_verdict
-from robota.engine.lifetimes import Setup
+from robota.engine.calls.approvals import Approver, DeniedError, asks
+from robota.engine.policy import Policy
+from robota.engine.questions import Questions
+from robota.engine.rights import AgentRights
 from robota.permissions.gate import Judgement
 
 
-async def refusal_of(setup: Setup, command: ToolCall, address: Address) -> str:
-    """Why the command may not reach the host. Empty if it may."""
+class HostGuard:
+    """It goes by the policy of the moment, since a job may outlive its settings and its mode."""
 
-    def judge() -> Judgement:
-        now = setup.current
-        return now.policy.gate.judge("WebFetch", address, now.mode)
+    def __init__(self, policy: Policy, rights: AgentRights, approver: Approver, questions: Questions) -> None:
+        self._policy, self._rights, self._approver = policy, rights, approver
+        self._questions = questions
 
-    fetch = _as_fetch(command, address)
-    while asks(judged := judge()):
-        now = setup.current
-        try:
-            if await approve(now, fetch, _on_behalf_of(command, judged), judge):
-                log_verdict(now, fetch, judged.decision, "approved")
-                return ""
-        except DeniedError as error:
-            return error.result.text if now.services.questions.attended else _unanswered(now, judged)
-    return f"{_cause(judged)}." if judged.decision.verdict is Verdict.DENY else ""
+    async def refusal(self, command: ToolCall, address: Address) -> str:
+        """Why the command may not reach the host. Empty if it may."""
+
+        def judge() -> Judgement:
+            return self._policy.gate.judge("WebFetch", address, self._rights.mode)
+
+        fetch = _as_fetch(command, address)
+        while asks(judged := judge()):
+            try:
+                if await self._approver.approve(fetch, _on_behalf_of(command, judged), judge):
+                    self._approver.log_verdict(fetch, judged.decision, "approved")
+                    return ""
+            except DeniedError as error:
+                return error.result.text if self._questions.attended else self._unanswered(judged)
+        return f"{_cause(judged)}." if judged.decision.verdict is Verdict.DENY else ""
+
+    def spells_out(self, host: str, port: int) -> bool:
+        """Whether an allow rule names this private address itself."""
+        return self._policy.gate.spells_out(host, port, self._policy.mode)
+
+    def _unanswered(self, judged: Judgement) -> str:
+        said = f"{_cause(judged)}, and nobody is there to answer."
+        if not self._policy.gate.propose(judged):
+            return said
+        return f"{said} The rule WebFetch(domain:{judged.access}) would allow it."
 
 
 def _as_fetch(command: ToolCall, address: Address) -> ToolCall:
@@ -40,13 +57,6 @@ def _on_behalf_of(command: ToolCall, judged: Judgement) -> Judgement:
     wanted = f"the sandboxed command `{command.label.subject[:200]}` wants to reach it; "
     parts = tuple(replace(part, cause=wanted + part.cause) for part in judged.decision.parts)
     return replace(judged, decision=Decision(parts))
-
-
-def _unanswered(setup: Setup, judged: Judgement) -> str:
-    said = f"{_cause(judged)}, and nobody is there to answer."
-    if not setup.policy.gate.propose(judged):
-        return said
-    return f"{said} The rule WebFetch(domain:{judged.access}) would allow it."
 
 
 def _cause(judged: Judgement) -> str:

@@ -7,8 +7,9 @@ from robota.core.access import ShellLine
 from robota.core.errors import RobotaError
 from robota.core.events import Question
 from robota.core.reports import Line
-from robota.engine.lifetimes import Setup
-from robota.engine.questions import NO, YES
+from robota.engine.events import Events
+from robota.engine.policy import Policy
+from robota.engine.questions import NO, YES, Questions
 from robota.permissions.rules import READONLY
 from robota.settings.layers import USER
 from robota.settings.save import add_rules
@@ -25,13 +26,13 @@ _BODY = (
 )
 
 
-async def offer_reading(setup: Setup, call: Prepared) -> None:
-    questions, policy, made = setup.services.questions, setup.policy, data_dir() / "offered-readonly"
+async def offer_reading(policy: Policy, questions: Questions, events: Events, call: Prepared) -> None:
+    made = data_dir() / "offered-readonly"
     if not (questions.offers and policy.mode.asks and isinstance(call.access, ShellLine)) or os.path.lexists(
         made
     ):
         return
-    judged = policy.gate.judge(call.tool.name, call.access, policy.mode)
+    judged = policy.judge(call.tool.name, call.access)
     if not (judged.line and judged.decision.verdict and policy.gate.would_allow(judged, [_RULE])):
         return
     options = {"No thanks": NO, _ACCEPT: YES}
@@ -44,10 +45,10 @@ async def offer_reading(setup: Setup, call: Prepared) -> None:
         write_atomically(made, b"")
     if answer == _ACCEPT:
         try:
-            add_rules(setup.settings.root, {"allow": [_RULE]}, USER)
+            add_rules(policy.settings.root, {"allow": [_RULE]}, USER)
         except RobotaError as error:
             policy.grant([_RULE])
-            setup.notice(f"{error} The rule holds for this session only.")
+            events.notice(f"{error} The rule holds for this session only.")
         else:
             policy.grant([_RULE], saved_in=USER)
-            setup.notice(f"Saved {_RULE} in {USER}.")
+            events.notice(f"Saved {_RULE} in {USER}.")

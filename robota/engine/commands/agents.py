@@ -14,8 +14,8 @@ async def agents(cmd: Invocation, number: str) -> None:
     if number:
         cmd.out.add(Passage("markdown", _transcript(cmd, number)))
         return
-    for agent in cmd.setup.policy.agents.values():
-        where = shorten(agent.path, cmd.setup.settings.cwd) if agent.path else "built in"
+    for agent in cmd.policy.agents.values():
+        where = shorten(agent.path, cmd.policy.settings.cwd) if agent.path else "built in"
         cmd.out.say((agent.name, "accent"), f"  {agent.description}", (f" ({where})", "quiet"))
     if started := choices(cmd):
         cmd.out.gap()
@@ -24,14 +24,14 @@ async def agents(cmd: Invocation, number: str) -> None:
 
 
 def choices(cmd: Invocation) -> dict[str, str]:
-    return {str(key): State.of(log.read()).name for key, log in subagent_logs(cmd.setup.log).items()}
+    return {str(key): State.of(log.read()).name for key, log in subagent_logs(cmd.log).items()}
 
 
 def _transcript(cmd: Invocation, number: str) -> str:
-    log = {str(key): log for key, log in subagent_logs(cmd.setup.log).items()}.get(number)
+    log = {str(key): log for key, log in subagent_logs(cmd.log).items()}.get(number)
     if log is None:
         raise UsageError(f"This session has no subagent {number}. /agents lists them.")
     state = State.of(log.read())
-    state.cwd = cmd.setup.state.cwd
-    header = Header.of(cmd.setup.log.id, state, log.path.stat().st_mtime)
-    return as_markdown(header, transcript(log), cmd.setup.services.toolbox.labelled)
+    state.cwd = cmd.log.state.cwd
+    header = Header.of(cmd.log.id, state, log.path.stat().st_mtime)
+    return as_markdown(header, transcript(log), cmd.toolbox.labelled)

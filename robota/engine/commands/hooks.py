@@ -7,7 +7,7 @@ from robota.system.text import show_controls
 
 
 async def hooks(cmd: Invocation, argument: str) -> None:
-    settings, rows = cmd.setup.settings, []
+    settings, rows = cmd.policy.settings, []
     for hook in sorted(settings.hooks, key=lambda hook: EVENTS.index(hook.event)):
         facts = [hook.source, f"{hook.timeout:g} s", "async" * hook.background, hook.fault]
         command = Line.of(show_controls(hook.line), (f"\n{' · '.join(filter(None, facts))}", "quiet"))

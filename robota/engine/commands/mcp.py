@@ -12,7 +12,7 @@ _TONES: dict[str, Tone] = {"ready": "good", "starting": "quiet", "failed": "bad"
 
 
 async def mcp(cmd: Invocation, argument: str) -> None:
-    servers = cmd.setup.services.toolbox.servers
+    servers = cmd.toolbox.servers
     servers.start()
     match argument.split(maxsplit=1):
         case [] | ["list"]:
@@ -34,20 +34,20 @@ async def mcp(cmd: Invocation, argument: str) -> None:
 def choices(cmd: Invocation) -> dict[str, str]:
     return {
         f"{action}{config.name}": config.target
-        for config in cmd.setup.settings.mcp_servers.values()
+        for config in cmd.policy.settings.mcp_servers.values()
         for action in (("", "restart ") if config.launch.type == "stdio" else ("", "restart ", "login "))
     }
 
 
 def _list(cmd: Invocation) -> None:
-    if rows := [_row(server) for server in cmd.setup.services.toolbox.servers]:
+    if rows := [_row(server) for server in cmd.toolbox.servers]:
         cmd.out.table(rows)
         cmd.out.hint(
             "/mcp NAME shows a server's tools and messages. Also: /mcp restart NAME, /mcp login NAME"
         )
     else:
         cmd.out.say("No MCP server is in force. Add one with !robota mcp add, then /reload.")
-    cmd.out.warn(cmd.setup.settings.held_back(SERVERS))
+    cmd.out.warn(cmd.policy.settings.held_back(SERVERS))
 
 
 def _row(server: Server) -> tuple[Line, Line]:

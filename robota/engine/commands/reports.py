@@ -3,7 +3,6 @@
 from robota.context.skills import Skill
 from robota.core.messages import Checklist
 from robota.core.reports import Line, Piece, Tone
-from robota.engine.actions import reversals
 from robota.engine.commands.base import Invocation
 from robota.engine.commands.undo import file_row
 from robota.settings.load import describe_settings
@@ -13,14 +12,14 @@ from robota.system.text import dollars, show_controls
 
 
 async def status(cmd: Invocation, argument: str) -> None:
-    now, files = cmd.engine.view, cmd.setup.policy.context.files
+    now, files = cmd.view(), cmd.policy.context.files
     cwd, branch = now.cwd, git.branch(now.root)
     price = "unknown" if now.cost is None else dollars(now.cost)
     facts: dict[str, str | Line] = {
         "Session": f"{now.session_name or '(new)'} · {now.session_id[:8]}",
         "Folder": shorten(cwd) + (f" ({branch})" if branch else ""),
-        "Mode": Line.of(now.mode.name, (f"\n{cmd.engine.unasked(now.mode)}", "quiet")),
-        "Sandbox": "on" if cmd.engine.view.sandboxed else "off",
+        "Mode": Line.of(now.mode.name, (f"\n{cmd.policy.gate.unasked(now.mode)}", "quiet")),
+        "Sandbox": "on" if cmd.view().sandboxed else "off",
         "Provider": now.provider,
         "Model": f"{now.model} · thinking {now.thinking or 'default'}",
         "Context": f"{now.context_tokens:,} of {now.context_window:,} tokens ({now.context_share:.0%})",
@@ -32,14 +31,14 @@ async def status(cmd: Invocation, argument: str) -> None:
         cmd.out.gap()
         cmd.out.say((f"Checklist {now.todos_done}/{len(now.todos)}", "strong"))
         cmd.out.add(Checklist(now.todos))
-    if changed := await reversals.changed_files(cmd.setup):
+    if changed := await cmd.reversals.changed_files():
         cmd.out.gap()
         cmd.out.say(("Changed files", "strong"))
         cmd.out.table(((file.status, "quiet"), file_row(file, cwd)) for file in changed)
 
 
 async def cost(cmd: Invocation, argument: str) -> None:
-    now, price = cmd.engine.view, cmd.setup.info.price
+    now, price = cmd.view(), cmd.model.info.price
     usage = now.usage
     tokens = {
         "Input": usage.input_tokens,
@@ -58,7 +57,7 @@ async def cost(cmd: Invocation, argument: str) -> None:
 
 
 async def permissions(cmd: Invocation, argument: str) -> None:
-    policy = cmd.setup.policy
+    policy = cmd.policy
     cmd.out.say("Current permission mode: ", (policy.mode.name, "strong"))
     cmd.out.hint(policy.gate.unasked(policy.mode))
     rules = policy.gate.rules(policy.mode)
@@ -77,14 +76,14 @@ async def permissions(cmd: Invocation, argument: str) -> None:
 
 
 async def config(cmd: Invocation, argument: str) -> None:
-    settings = cmd.setup.settings
+    settings = cmd.policy.settings
     described = describe_settings(settings.cwd, settings.flags)
     cmd.out.table(((it.key, "accent"), Line.of(it.value, (f"  ({it.source})", "quiet"))) for it in described)
     cmd.out.hint("As the files stand now. /reload applies a change.")
 
 
 async def skills(cmd: Invocation, argument: str) -> None:
-    found, cwd = cmd.setup.policy.context.skills, cmd.setup.settings.cwd
+    found, cwd = cmd.policy.context.skills, cmd.policy.settings.cwd
 
     def about(skill: Skill) -> Line:
         remarks = [shorten(skill.path, cwd)]

@@ -49,9 +49,9 @@ def _numbered(cmd: Invocation) -> dict[str, tuple[ToolCall, ToolResult]]:
     """Counted from the session's first, so that a number stays the same."""
     calls: dict[str, ToolCall] = {}
     found = []
-    for _, item in cmd.setup.log.transcript():
+    for _, item in cmd.log.transcript():
         if isinstance(item, Reply):
             calls = {call.id: call for call in item.calls}
         elif isinstance(item, ToolResult) and item.call_id in calls:
-            found.append((cmd.setup.services.toolbox.labelled(calls[item.call_id]), item))
+            found.append((cmd.toolbox.labelled(calls[item.call_id]), item))
     return {str(number): pair for number, pair in enumerate(found, 1)}

@@ -14,7 +14,7 @@ _INIT = (
 
 
 async def compact(cmd: Invocation, focus: str) -> None:
-    cmd.engine.compact(focus)
+    cmd.runs.compact(focus)
 
 
 async def queue(cmd: Invocation, message: str) -> None:
@@ -22,22 +22,22 @@ async def queue(cmd: Invocation, message: str) -> None:
         cmd.out.draft = message
         cmd.out.warn(["Only a message to the model can be queued. A command runs at once, on Enter."])
     elif message:
-        cmd.engine.follow_up(message)
-    elif waiting := cmd.engine.view.queue:
+        cmd.runs.follow_up(message)
+    elif waiting := cmd.view().queue:
         cmd.out.table((("steer" if it.steer else "queued", "accent"), it.text) for it in waiting)
     else:
         cmd.out.say("Nothing is queued. /queue MESSAGE holds one until the run would end.")
 
 
 async def stop(cmd: Invocation, argument: str) -> None:
-    if not cmd.engine.running:
+    if not cmd.runs.running:
         cmd.out.say("Nothing is running.")
-    cmd.engine.abort()
-    await cmd.engine.wait()
+    cmd.runs.abort()
+    await cmd.runs.wait()
 
 
 async def jobs(cmd: Invocation, argument: str) -> None:
-    background = cmd.setup.session.jobs
+    background = cmd.jobs
     match argument.split():
         case [] | ["list"] if not background.list():
             cmd.out.say("There are no background jobs.")
@@ -65,13 +65,13 @@ async def jobs(cmd: Invocation, argument: str) -> None:
 
 
 def job_choices(cmd: Invocation) -> dict[str, str]:
-    known = cmd.setup.session.jobs.list()
+    known = cmd.jobs.list()
     stops = {f"stop {job.id}": job.command for job in known if job.running}
     return {str(job.id): job.command for job in known} | stops
 
 
 async def port(cmd: Invocation, argument: str) -> None:
-    loopback = cmd.setup.services.sandbox.loopback
+    loopback = cmd.sandbox.backend.loopback
     is_port = argument.isascii() and argument.isdigit() and len(argument) < 6 and 0 < int(argument) < 65_536
     if not (is_port or argument in ("", "close")):
         raise UsageError("Use /port, /port NUMBER or /port close.")
@@ -88,14 +88,14 @@ async def port(cmd: Invocation, argument: str) -> None:
 
 
 async def reload(cmd: Invocation, argument: str) -> None:
-    cmd.out.warn(await cmd.engine.reload())
-    if waiting := cmd.engine.view.untrusted:
+    cmd.out.warn(cmd.sessions.reload())
+    if waiting := cmd.view().untrusted:
         cmd.out.warn([f"Not trusted yet: {'; '.join(waiting)}. Run !robota trust, then /reload."])
     cmd.out.say("Reloaded the settings, instruction files and skills.")
 
 
 async def init(cmd: Invocation, focus: str) -> None:
-    cmd.engine.follow_up(f"Draft an AGENTS.md. {focus}".strip(), guidance=_INIT)
+    cmd.runs.follow_up(f"Draft an AGENTS.md. {focus}".strip(), guidance=_INIT)
 
 
 async def leave(cmd: Invocation, argument: str) -> None:

@@ -16,23 +16,23 @@ _LISTED = 15
 
 
 async def clear(cmd: Invocation, argument: str) -> None:
-    kept = cmd.setup.log.stored
-    cmd.out.warn(await cmd.engine.new_session())
+    kept = cmd.log.stored
+    cmd.out.warn(await cmd.sessions.new_session())
     cmd.out.say("Started a new session.", (" /resume has the last one." if kept else "", "quiet"))
 
 
 async def resume(cmd: Invocation, argument: str) -> None:
-    cmd.engine.require_idle()
+    cmd.runs.require_idle()
     reference = await _pick(cmd, everywhere=bool(argument)) if argument in ("", "all") else argument
     if not reference:
         return
     try:
-        notices = await cmd.engine.resume(reference)
+        notices = await cmd.sessions.resume(reference)
     except SessionInUseError:
         cause = Line.of("That session is open in another robota.")
         if not await cmd.confirm("session", "Work on a copy of it?", cause):
             return
-        notices = await cmd.engine.resume(reference, fork=True)
+        notices = await cmd.sessions.resume(reference, fork=True)
     cmd.out.warn(notices)
 
 
@@ -62,8 +62,8 @@ async def _pick(cmd: Invocation, *, everywhere: bool) -> str:
 
 
 def _others(cmd: Invocation, *, everywhere: bool) -> list[Header]:
-    headers = list_sessions(None if everywhere else cmd.setup.settings.cwd)
-    return [header for header in headers if header.id != cmd.setup.log.id]
+    headers = list_sessions(None if everywhere else cmd.policy.settings.cwd)
+    return [header for header in headers if header.id != cmd.log.id]
 
 
 def _row(number: int, header: Header, everywhere: bool) -> Line:
@@ -86,27 +86,27 @@ def choices(cmd: Invocation) -> dict[str, str]:
 
 
 async def rename(cmd: Invocation, name: str) -> None:
-    cmd.engine.rename(name)
-    cmd.out.say("Session renamed to: ", (cmd.engine.view.session_name, "strong"))
+    cmd.choices.rename(name)
+    cmd.out.say("Session renamed to: ", (cmd.view().session_name, "strong"))
 
 
 async def export(cmd: Invocation, path: str) -> None:
-    log = cmd.setup.log
+    log = cmd.log
     if not log.stored:
         raise UsageError("This session is empty, so there is nothing to export.")
     if path.endswith(".json"):
         text = as_json(log.header)
     else:
-        text = as_markdown(log.header, log.transcript(), cmd.setup.services.toolbox.labelled)
+        text = as_markdown(log.header, log.transcript(), cmd.toolbox.labelled)
     await write_asking(cmd, path or f"robota-{log.id[:8]}.md", text)
 
 
 async def write_asking(cmd: Invocation, name: str, text: str) -> None:
-    path = cmd.setup.workspace.resolve(name)
+    path = cmd.workspace().resolve(name)
     try:
         export_text(path, text, overwrite=False)
     except ExistsError as error:
         if not await cmd.confirm("export", "Replace it?", Line.of(str(error))):
             return
         export_text(path, text, overwrite=True)
-    cmd.out.say(f"Wrote {shorten(path, cmd.setup.settings.cwd)}")
+    cmd.out.say(f"Wrote {shorten(path, cmd.policy.settings.cwd)}")

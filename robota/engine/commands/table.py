@@ -3,8 +3,8 @@
 from robota.core.errors import UsageError
 from robota.core.reports import Line, Passage
 from robota.engine.commands import agents, hooks, mcp, modes, reports, results, runs, sessions, undo
-from robota.engine.commands.base import Command, Invocation
-from robota.engine.prompting.running_skills import skills
+from robota.engine.commands.base import Invocation, SlashCommand
+from robota.engine.prompting.running_skills import skills_by_word
 from robota.system.paths import shorten
 from robota.system.text import nearest
 
@@ -21,61 +21,65 @@ async def _help(cmd: Invocation, argument: str) -> None:
     cmd.out.add(Passage("keys"))
 
 
-def _summary(command: Command) -> str:
+def _summary(command: SlashCommand) -> str:
     also = ", ".join(f"/{alias}" for alias in command.aliases)
     return f"{command.summary} (also {also})" if also else command.summary
 
 
 COMMANDS = (
-    Command("help", "", "list commands and keys", _help),
-    Command("mode", "[NAME|back]", "list the modes, or switch", modes.mode, modes.mode_choices),
-    Command(
+    SlashCommand("help", "", "list commands and keys", _help),
+    SlashCommand("mode", "[NAME|back]", "list the modes, or switch", modes.mode, modes.mode_choices),
+    SlashCommand(
         "plan",
         "[PROMPT]",
         "switch to plan; /mode plan show|review|save|export|implement",
         modes.enter("plan"),
     ),
-    Command("coding", "[PROMPT]", "switch to build", modes.enter("build")),
-    Command("cowork", "[PROMPT]", "switch to cowork", modes.enter("cowork")),
-    Command("model", "[ID]", "show or switch the model or the provider", modes.model, modes.model_choices),
-    Command("thinking", "[LEVEL]", "show or set the thinking level", modes.thinking, modes.thinking_choices),
-    Command("status", "", "session, context files, checklist and changed files", reports.status),
-    Command("cost", "", "tokens used, and their price", reports.cost),
-    Command("diff", "", "what this session changed", undo.diff),
-    Command(
+    SlashCommand("coding", "[PROMPT]", "switch to build", modes.enter("build")),
+    SlashCommand("cowork", "[PROMPT]", "switch to cowork", modes.enter("cowork")),
+    SlashCommand(
+        "model", "[ID]", "show or switch the model or the provider", modes.model, modes.model_choices
+    ),
+    SlashCommand(
+        "thinking", "[LEVEL]", "show or set the thinking level", modes.thinking, modes.thinking_choices
+    ),
+    SlashCommand("status", "", "session, context files, checklist and changed files", reports.status),
+    SlashCommand("cost", "", "tokens used, and their price", reports.cost),
+    SlashCommand("diff", "", "what this session changed", undo.diff),
+    SlashCommand(
         "result", "[N|all]", "list the tool results, or print one in full", results.result, results.choices
     ),
-    Command("undo", "", "take back the last turn's file changes", undo.undo),
-    Command("redo", "", "take back an undo or a rewind", undo.redo),
-    Command(
+    SlashCommand("undo", "", "take back the last turn's file changes", undo.undo),
+    SlashCommand("redo", "", "take back an undo or a rewind", undo.redo),
+    SlashCommand(
         "rewind", "[N] [WHAT]", "go back to a prompt: files, conversation or both", undo.rewind, undo.choices
     ),
-    Command("clear", "", "start a new session", sessions.clear, aliases=("new",)),
-    Command(
+    SlashCommand("clear", "", "start a new session", sessions.clear, aliases=("new",)),
+    SlashCommand(
         "resume", "[all|ID]", "pick a session", sessions.resume, sessions.choices, ("session", "sessions")
     ),
-    Command("rename", "NAME", "name this session", sessions.rename),
-    Command("export", "[PATH]", "write this session as Markdown, or as .json", sessions.export),
-    Command("compact", "[FOCUS]", "summarise the conversation to make room", runs.compact),
-    Command("queue", "[MESSAGE]", "hold a follow-up until the run would end, or list them", runs.queue),
-    Command("stop", "", "stop the run", runs.stop),
-    Command(
+    SlashCommand("rename", "NAME", "name this session", sessions.rename),
+    SlashCommand("export", "[PATH]", "write this session as Markdown, or as .json", sessions.export),
+    SlashCommand("compact", "[FOCUS]", "summarise the conversation to make room", runs.compact),
+    SlashCommand("queue", "[MESSAGE]", "hold a follow-up until the run would end, or list them", runs.queue),
+    SlashCommand("stop", "", "stop the run", runs.stop),
+    SlashCommand(
         "jobs",
         "[ID|stop ID]",
         "list background commands with their last lines, or stop one",
         runs.jobs,
         runs.job_choices,
     ),
-    Command("mcp", "[restart|login] [NAME]", "the MCP servers and their state", mcp.mcp, mcp.choices),
-    Command("port", "[PORT|close]", "open a sandboxed server's port for your browser", runs.port),
-    Command("permissions", "", "the rules in force, and their sources", reports.permissions),
-    Command("hooks", "", "the hooks in force, and their sources", hooks.hooks),
-    Command("config", "", "the settings, and their sources", reports.config),
-    Command("reload", "", "read settings, instruction files and skills again", runs.reload),
-    Command("skills", "", "list the skills and custom commands", reports.skills),
-    Command("agents", "[N]", "list the subagents, or show what one did", agents.agents, agents.choices),
-    Command("init", "[FOCUS]", "have the model draft an AGENTS.md", runs.init),
-    Command("exit", "", "quit", runs.leave, aliases=("quit",)),
+    SlashCommand("mcp", "[restart|login] [NAME]", "the MCP servers and their state", mcp.mcp, mcp.choices),
+    SlashCommand("port", "[PORT|close]", "open a sandboxed server's port for your browser", runs.port),
+    SlashCommand("permissions", "", "the rules in force, and their sources", reports.permissions),
+    SlashCommand("hooks", "", "the hooks in force, and their sources", hooks.hooks),
+    SlashCommand("config", "", "the settings, and their sources", reports.config),
+    SlashCommand("reload", "", "read settings, instruction files and skills again", runs.reload),
+    SlashCommand("skills", "", "list the skills and custom commands", reports.skills),
+    SlashCommand("agents", "[N]", "list the subagents, or show what one did", agents.agents, agents.choices),
+    SlashCommand("init", "[FOCUS]", "have the model draft an AGENTS.md", runs.init),
+    SlashCommand("exit", "", "quit", runs.leave, aliases=("quit",)),
 )
 BY_NAME = {f"/{name}": command for command in COMMANDS for name in (command.name, *command.aliases)}
 
@@ -87,7 +91,7 @@ def completions(cmd: Invocation, word: str) -> dict[str, str]:
     names = {name: command.summary for name, command in BY_NAME.items()}
     return names | {
         name: f"{skill.argument_hint} {skill.description}".strip()
-        for name, skill in skills(cmd.setup).items()
+        for name, skill in skills_by_word(cmd.policy.context.skills).items()
         if name not in names
     }
 
@@ -101,6 +105,6 @@ async def run(cmd: Invocation, line: str) -> None:
         )
     if rest and not command.arguments:
         raise UsageError(f"{word} takes no arguments.")
-    if hidden := skills(cmd.setup).get(word):
+    if hidden := skills_by_word(cmd.policy.context.skills).get(word):
         cmd.out.warn([f"{word} is built in. To run {shorten(hidden.path)}, give that another name."])
     await command.run(cmd, "".join(rest).strip())

@@ -27,32 +27,34 @@ def file_row(file: ChangedFile, cwd: Path) -> Line:
 
 
 async def diff(cmd: Invocation, argument: str) -> None:
-    changed = await reversals.changed_files(cmd.setup)
+    changed = await cmd.reversals.changed_files()
     for number, file in enumerate(changed):
         if number:
             cmd.out.gap()
-        cmd.out.say((f"{file.status} ", "strong"), *file_row(file, cmd.setup.settings.cwd).spans)
+        cmd.out.say((f"{file.status} ", "strong"), *file_row(file, cmd.policy.settings.cwd).spans)
         cmd.out.add(Passage("diff", file.shown))
     if not changed:
         cmd.out.say("This session has changed no files.")
 
 
 async def undo(cmd: Invocation, argument: str) -> None:
-    await _reverse(cmd, await cmd.engine.preview_undo())
+    cmd.runs.require_idle()
+    await _reverse(cmd, await cmd.reversals.plan_undo())
 
 
 async def redo(cmd: Invocation, argument: str) -> None:
-    await _reverse(cmd, await cmd.engine.preview_undo(redo=True))
+    cmd.runs.require_idle()
+    await _reverse(cmd, await cmd.reversals.plan_redo())
 
 
 async def rewind(cmd: Invocation, argument: str) -> None:
-    cmd.engine.require_idle()
+    cmd.runs.require_idle()
     words = argument.lower().split()
     scopes = [_SCOPES[word] for word in words if word in _SCOPES]
     numbers = [word for word in words if word not in _SCOPES]
     if len(scopes) > 1 or len(numbers) > 1:
         raise UsageError(f"Use /rewind [N] [{'|'.join(_SCOPES)}].")
-    prompts = {str(place): pair for place, pair in enumerate(reversals.prompts(cmd.setup), 1)}
+    prompts = {str(place): pair for place, pair in enumerate(cmd.reversals.prompts(), 1)}
     if not prompts:
         raise UsageError("This session has no prompt to go back to.")
     if not numbers:
@@ -68,7 +70,7 @@ async def rewind(cmd: Invocation, argument: str) -> None:
         return
     if numbers[0] not in prompts:
         raise UsageError(f"There is no prompt {numbers[0]!r}. Give a number from 1 to {len(prompts)}.")
-    reversal = await reversals.plan_rewind(cmd.setup, prompts[numbers[0]][0], scopes[0] if scopes else "both")
+    reversal = await cmd.reversals.plan_rewind(prompts[numbers[0]][0], scopes[0] if scopes else "both")
     await _reverse(cmd, reversal)
 
 
@@ -82,7 +84,8 @@ async def _reverse(cmd: Invocation, reversal: reversals.Reversal) -> None:
         return
     if not (chosen := await _choose(cmd, reversal)):
         return
-    outcome, name = await cmd.engine.reverse(chosen), reversal.name
+    cmd.runs.require_idle()
+    outcome, name = await cmd.reversals.carry_out(chosen), reversal.name
     cmd.out.warn(f"Left alone: {line}" for line in outcome.left_alone[:_LISTED_FILES])
     ending = "done" if not outcome.left_alone else "partly done" if outcome.changed else "not done"
     hint = f" /{name} offers the rest again." if outcome.unfinished else ""
@@ -94,7 +97,7 @@ async def _reverse(cmd: Invocation, reversal: reversals.Reversal) -> None:
 
 async def _choose(cmd: Invocation, reversal: reversals.Reversal) -> reversals.Reversal | None:
     """All of it, some files, none and a step past it, or nothing."""
-    preview, files = _preview(reversal, cmd.setup.settings.cwd), reversal.files
+    preview, files = _preview(reversal, cmd.policy.settings.cwd), reversal.files
     options: dict[str, tuple[str, ...]] = {"No": NO, "Yes": YES}
     has_effect = files.steps or reversal.moves_conversation
     if files.doubtful or len(files.steps) > 1:
@@ -117,7 +120,7 @@ async def _choose(cmd: Invocation, reversal: reversals.Reversal) -> reversals.Re
 async def _pick(cmd: Invocation, reversal: reversals.Reversal) -> reversals.Reversal | None:
     steps, rows = (*reversal.files.steps, *reversal.files.doubtful), Report()
     for number, step in enumerate(steps, 1):
-        rows.say((f"  {number:>2}  ", "accent"), *_step_row(step, cmd.setup.settings.cwd).spans)
+        rows.say((f"  {number:>2}  ", "accent"), *_step_row(step, cmd.policy.settings.cwd).spans)
     rows.hint("Give numbers and ranges, such as 1 3-5.")
     answer = await cmd.ask(
         Question("input", "undo", "Which files?", tuple(rows.blocks), hint=f"1-{len(steps)}")

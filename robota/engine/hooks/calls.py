@@ -2,21 +2,24 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from robota.core.access import READING, WritePath
+from robota.core.access import READING, Access, WritePath
 from robota.core.decisions import Decision, Part, Verdict
 from robota.core.errors import ToolError
 from robota.core.messages import FileChange, Json, ToolResult
+from robota.engine.events import Events
 from robota.engine.hooks import shapes
-from robota.engine.hooks.answers import Said
-from robota.engine.hooks.firing import brief, fire, tell_model
-from robota.engine.lifetimes import Setup
+from robota.engine.hooks.result import HookResult
+from robota.engine.hooks.runner import HookRunner, brief
+from robota.engine.open_session import OpenSession
+from robota.engine.policy import Policy
 from robota.permissions.gate import Judgement
 from robota.permissions.hook_scope import HookScope
 from robota.sessions.entries import Note
+from robota.sessions.session import Session
 from robota.system.paths import real
 from robota.tools.base import Prepared
 
@@ -26,10 +29,20 @@ _VERBS = {Verdict.ALLOW: "allows it", Verdict.ASK: "asks", Verdict.DENY: "denies
 class CallHooks:
     """Hooks only give opinions. `weigh` joins them to the gate's verdict, which is what the call obeys."""
 
-    def __init__(self, setup: Setup, call_id: str) -> None:
-        self._setup, self._call_id = setup, call_id
-        self._scope = HookScope(setup.settings, setup.services.toolbox.kinds)
-        self._said: list[Said] = []
+    def __init__(
+        self,
+        runner: HookRunner,
+        policy: Policy,
+        session: OpenSession,
+        log: Session,
+        events: Events,
+        tools: Mapping[str, type[Access]],
+        call_id: str,
+    ) -> None:
+        self._runner, self._policy, self._session = runner, policy, session
+        self._log, self._events = log, events
+        self._scope, self._call_id = HookScope(policy.settings, tools), call_id
+        self._said: list[HookResult] = []
         self._replaced: list[Prepared] = []  # the call as it was before a hook changed it
 
     @property
@@ -46,10 +59,10 @@ class CallHooks:
 
     async def before(self, call: Prepared, prepare: Callable[[Json], Prepared]) -> Prepared:
         """The call as the hooks leave it."""
-        if not self._setup.settings.hooks:
+        if not self._policy.settings.hooks:
             return call
         call = await self._consult("PreToolUse", call, prepare)
-        listens = any(hook.event == "PermissionRequest" for hook in self._setup.settings.hooks)
+        listens = any(hook.event == "PermissionRequest" for hook in self._policy.settings.hooks)
         if listens and self.weigh(self._judge(call)).decision.verdict is Verdict.ASK:
             call = await self._consult("PermissionRequest", call, prepare)
         return call
@@ -62,7 +75,7 @@ class CallHooks:
             return call
         hook, shown = changing[-1].hook, shapes.tool_input(call.args, call.access)
         if any(said.new_input != changing[-1].new_input for said in changing):
-            self._setup.notice(f"Several hooks changed one call. Only the last counts, the {hook}.")
+            self._events.notice(f"Several hooks changed one call. Only the last counts, the {hook}.")
         try:
             changed = prepare(shapes.arguments_from(changing[-1].new_input or {}, shown))
         except ToolError as error:
@@ -71,7 +84,7 @@ class CallHooks:
         if shapes.tool_input(changed.args, changed.access) != shown:
             self._replaced.append(call)
             now = brief(json.dumps(changed.args.wire(), ensure_ascii=False))
-            self._setup.log.add(Note(f"{hook} changed your {call.tool.name} call to {now}"))
+            self._log.add(Note(f"{hook} changed your {call.tool.name} call to {now}"))
         return changed
 
     def weigh(self, judged: Judgement) -> Judgement:
@@ -95,7 +108,7 @@ class CallHooks:
 
     async def after(self, call: Prepared, result: ToolResult) -> ToolResult:
         """The result as the hooks leave it."""
-        if not self._setup.settings.hooks:
+        if not self._policy.settings.hooks:
             return result
         written = real(Path(call.access.path)) if isinstance(call.access, WritePath) else None
         before, recorded = await _content(written) if written else None, len(self._checkpoints)
@@ -107,10 +120,8 @@ class CallHooks:
         self._said += answers
         for said in answers:
             if said.blocks and not said.halts:
-                self._setup.notice(brief(f"The {said.explain('objects')}"))
-                self._setup.log.add(
-                    Note(said.explain(f"objects to your {call.tool.name} call, which has run"))
-                )
+                self._events.notice(brief(f"The {said.explain('objects')}"))
+                self._log.add(Note(said.explain(f"objects to your {call.tool.name} call, which has run")))
             if said.new_output is not None:
                 result = replace(result, text=said.new_output or "(no output)", shown=None, images=())
         if written and (now := await _content(written)) not in (before, None):
@@ -119,28 +130,26 @@ class CallHooks:
 
     @property
     def _checkpoints(self) -> list[Json]:
-        setup = self._setup
-        return (setup.subagent.log.parent if setup.subagent else setup.log).state.history.everything
+        return self._session.log.state.history.everything
 
     async def _reformatted(self, change: FileChange, earlier_checkpoints: int) -> None:
-        self._setup.log.add(Note(f"A hook then changed {change.path}. Read it before you edit it."))
+        self._log.add(Note(f"A hook then changed {change.path}. Read it before you edit it."))
         # Undo's scan misses a file that is ignored or outside, and would then refuse to restore it.
         if all(it["path"] != str(change.path) for it in self._checkpoints[earlier_checkpoints:]):
-            await self._setup.session.recorder.will_write(change)
+            await self._session.recorder.will_write(change)
 
-    async def _fire(self, event: str, call: Prepared, more: Json) -> list[Said]:
+    async def _fire(self, event: str, call: Prepared, more: Json) -> list[HookResult]:
         if not (hooks := self._scope.consulted(event, call.tool.name, call.access)):
             return []
         facts = {"tool_name": call.tool.name, "tool_input": shapes.tool_input(call.args, call.access)}
         facts |= {} if event == "PermissionRequest" else {"tool_use_id": self._call_id}
         # Reads run side by side and are many, so the project is not scanned around their hooks.
-        answers = await fire(self._setup, hooks, facts | more, undoable=not isinstance(call.access, READING))
-        tell_model(self._setup, answers)
+        answers = await self._runner.fire(hooks, facts | more, undoable=not isinstance(call.access, READING))
+        self._runner.tell_model(answers)
         return answers
 
     def _judge(self, call: Prepared) -> Judgement:
-        policy = self._setup.policy
-        return policy.gate.judge(call.tool.name, call.access, policy.mode)
+        return self._policy.judge(call.tool.name, call.access)
 
 
 def _objections(decision: Decision) -> tuple[Part, ...]:

@@ -9,8 +9,8 @@ from pydantic import Field, ValidationError
 
 from robota.core.decisions import Verdict
 from robota.core.messages import Json
-from robota.engine.hooks.answers import Said
 from robota.engine.hooks.process import Exit
+from robota.engine.hooks.result import HookResult
 from robota.settings.fields import Section
 from robota.settings.hooks import Hook
 
@@ -54,11 +54,11 @@ class _Output(Section):
     hook_specific_output: _Specific | None = None
 
 
-def understand(hook: Hook, ended: Exit) -> Said:
+def understand(hook: Hook, ended: Exit) -> HookResult:
     said = _read(hook, ended.stdout, succeeded=ended.code == 0)
     if ended.code == _BLOCKING_CODE:
         if hook.event in _CANNOT_BLOCK_BY_CODE:
-            return Said(hook, failure=_failure(ended))
+            return HookResult(hook, failure=_failure(ended))
         reason = ended.stderr or (said.reason if said.blocks else "")
         return replace(said, verdict=Verdict.DENY, reason=reason, failure="")
     if ended.code != 0 and said.verdict is None:
@@ -79,18 +79,18 @@ def _failure(ended: Exit) -> str:
     return (ended.failure or f"exited with {ended.code}") + (last_words and f" ({last_words})")
 
 
-def _read(hook: Hook, stdout: str, *, succeeded: bool) -> Said:
+def _read(hook: Hook, stdout: str, *, succeeded: bool) -> HookResult:
     if not stdout.startswith("{"):
-        return Said(hook, context=stdout if succeeded and hook.event in _PLAIN_TEXT_IS_CONTEXT else "")
+        return HookResult(hook, context=stdout if succeeded and hook.event in _PLAIN_TEXT_IS_CONTEXT else "")
     try:
         return _from_json(hook, _Output.model_validate_json(stdout))
     except ValidationError as error:
         problem = error.errors()[0]
         cause = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-        return Said(hook, failure=f"printed JSON that cannot be used ({cause})")
+        return HookResult(hook, failure=f"printed JSON that cannot be used ({cause})")
 
 
-def _from_json(hook: Hook, output: _Output) -> Said:
+def _from_json(hook: Hook, output: _Output) -> HookResult:
     specific = output.hook_specific_output or _Specific()
     word: str | None = output.decision
     reason, new_input, halts = output.reason, None, not output.goes_on
@@ -100,7 +100,7 @@ def _from_json(hook: Hook, output: _Output) -> Said:
     elif hook.event == "PermissionRequest" and (given := specific.decision):
         word, reason, new_input = given.behavior, given.message, given.updated_input
         halts |= given.interrupt and word == "deny"
-    return Said(
+    return HookResult(
         hook,
         Verdict.DENY if halts else _VERDICTS.get(word or ""),
         (output.stop_reason if halts else None) or reason or "",

@@ -5,9 +5,14 @@ from dataclasses import replace
 
 from robota.context.prompt import Context
 from robota.core.messages import Prefix
-from robota.engine.lifetimes import Setup
+from robota.engine.events import Events
+from robota.engine.policy import Policy
+from robota.engine.rights import AgentRights
+from robota.engine.subagents.subagent import Subagent
 from robota.sessions.entries import NewPrefix, Note
+from robota.sessions.session import Session
 from robota.settings.resolved import Flags
+from robota.tools.toolbox import Toolbox
 
 _AGENT_LIST_CHARACTERS = 4_000  # shared by their descriptions
 _SUBAGENT = """\
@@ -16,21 +21,62 @@ You are a subagent. Another agent wrote your task, and sees only your last messa
 there. You cannot ask questions, keep a checklist or hand over a plan."""
 
 
-def start_prefix(setup: Setup) -> None:
-    """Fix the system prompt and the tools for the requests to come."""
-    stored = setup.state.prefix
-    flags = _with_stored_prompts(setup.settings.flags, stored)
-    context = setup.policy.read_context(flags)
-    prefix = Prefix(
-        context.system + _about_subagents(setup), setup.services.toolbox.schemas(setup.is_offered)
-    )
-    setup.session.prefix_is_new = True
-    if not stored or prefix != stored.prefix or not _fits(stored, flags):
-        setup.log.add(
-            NewPrefix(
-                prefix, _hashes(context), flags.append_system_prompt, flags.system_prompt, _shaped_by(flags)
-            )
+class PrefixKeeper:
+    def __init__(
+        self,
+        policy: Policy,
+        toolbox: Toolbox,
+        rights: AgentRights,
+        log: Session,
+        events: Events,
+        subagent: Subagent | None,
+    ) -> None:
+        self._policy, self._toolbox, self._rights = policy, toolbox, rights
+        self._log, self._events, self._subagent = log, events, subagent
+        self.is_new = False  # until its first request, it may still take in tools of MCP servers
+
+    def start(self) -> None:
+        """Fix the system prompt and the tools for the requests to come."""
+        stored = self._log.state.prefix
+        flags = _with_stored_prompts(self._policy.settings.flags, stored)
+        context = self._policy.read_context(flags)
+        prefix = Prefix(
+            context.system + self._about_subagents(), self._toolbox.schemas(self._rights.is_offered)
         )
+        self.is_new = True
+        if not stored or prefix != stored.prefix or not _fits(stored, flags):
+            self._log.add(
+                NewPrefix(
+                    prefix,
+                    _hashes(context),
+                    flags.append_system_prompt,
+                    flags.system_prompt,
+                    _shaped_by(flags),
+                )
+            )
+
+    def _about_subagents(self) -> str:
+        """A subagent is told its role, and the main agent which ones the project and the user define."""
+        if self._subagent:
+            return f"\n\n{_SUBAGENT}\n\n{self._subagent.definition.instructions}".rstrip()
+        defined = [agent for agent in self._policy.agents.values() if agent.path]
+        room = _AGENT_LIST_CHARACTERS // max(len(defined), 1)
+        lines = "".join(f"\n- {agent.name}: {agent.description[:room]}" for agent in defined)
+        return f"\n\n# More subagent types{lines}" if lines else ""
+
+    def update_instructions(self) -> None:
+        """The first run fixes the system prompt. Later news of an instruction file travels as a note."""
+        if self._log.state.prefix is None or not _fits(self._log.state.prefix, self._policy.settings.flags):
+            self.start()
+            return
+        context = self._policy.read_context()
+        known, current = self._log.state.files, _hashes(context)
+        changed = [file for file in context.files if known.get(str(file.path)) != current[str(file.path)]]
+        news = [f"The instructions in {file.path} now read:\n\n{file.text}" for file in changed]
+        news += [f"The instructions from {path} no longer apply." for path in known if path not in current]
+        if news:
+            self._log.add(Note("\n\n".join(news), current))
+            self._events.notice("An instruction file changed, and the model is being told.")
 
 
 def _fits(stored: NewPrefix, flags: Flags) -> bool:
@@ -52,31 +98,6 @@ def _with_stored_prompts(flags: Flags, stored: NewPrefix | None) -> Flags:
         append_system_prompt=flags.append_system_prompt or stored.appended,
         system_prompt=stored.replaced if flags.system_prompt is None else flags.system_prompt,
     )
-
-
-def _about_subagents(setup: Setup) -> str:
-    """A subagent is told its role, and the main agent which ones the project and the user define."""
-    if setup.subagent:
-        return f"\n\n{_SUBAGENT}\n\n{setup.subagent.definition.instructions}".rstrip()
-    defined = [agent for agent in setup.policy.agents.values() if agent.path]
-    room = _AGENT_LIST_CHARACTERS // max(len(defined), 1)
-    lines = "".join(f"\n- {agent.name}: {agent.description[:room]}" for agent in defined)
-    return f"\n\n# More subagent types{lines}" if lines else ""
-
-
-def update_instructions(setup: Setup) -> None:
-    """The first run fixes the system prompt. Later news of an instruction file travels as a note."""
-    if setup.state.prefix is None or not _fits(setup.state.prefix, setup.settings.flags):
-        start_prefix(setup)
-        return
-    context = setup.policy.read_context()
-    known, current = setup.state.files, _hashes(context)
-    changed = [file for file in context.files if known.get(str(file.path)) != current[str(file.path)]]
-    news = [f"The instructions in {file.path} now read:\n\n{file.text}" for file in changed]
-    news += [f"The instructions from {path} no longer apply." for path in known if path not in current]
-    if news:
-        setup.log.add(Note("\n\n".join(news), current))
-        setup.notice("An instruction file changed, and the model is being told.")
 
 
 def _hashes(context: Context) -> dict[str, str]:

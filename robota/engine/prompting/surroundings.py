@@ -3,17 +3,22 @@
 import asyncio
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from robota.engine.lifetimes import Setup
-from robota.engine.prompting.notes import last_told
+from robota.core.modes import Mode
+from robota.engine.policy import Policy
+from robota.engine.questions import Questions
+from robota.engine.rights import AgentRights
+from robota.permissions.gate import Gate
 from robota.sessions.entries import Note
+from robota.sessions.session import Session
+from robota.settings.resolved import Settings
 from robota.system import git, git_config
 from robota.system.paths import real, shorten
 from robota.system.text import clean, count
 
-_FACTS, _STATUS, _SANDBOX = "Date: ", "\nGit status: ", "Bash runs "  # how each of these starts
 _STATUS_LINES = 10
 _GIT_IN_AUTO = "Git can commit, branch and the like only in a line of nothing but git and reading commands."
 _NETWORK = {
@@ -23,38 +28,42 @@ _NETWORK = {
 }
 
 
-async def tell_surroundings(setup: Setup, *, at_prompt: bool) -> None:
-    """The model knows of its own edits, so a changed git status is news only at a prompt."""
-    told, facts = last_told(setup, _FACTS), clean(_facts(setup))
-    if at_prompt or facts != told.partition(_STATUS)[0]:
-        note = facts + clean(await asyncio.to_thread(_status, setup))
-        if note != told:
-            setup.log.add(Note(note))
-    told, is_sandboxed = last_told(setup, _SANDBOX), setup.policy.gate.is_sandboxed(setup.policy.mode)
-    note = _sandbox(setup) if is_sandboxed else f"{_SANDBOX}in no sandbox now."
-    if note != told and (told or is_sandboxed):
-        setup.log.add(Note(note))
+class Surroundings:
+    def __init__(self, policy: Policy, rights: AgentRights, questions: Questions, log: Session) -> None:
+        self._policy, self._rights, self._questions = policy, rights, questions
+        self._log = log
+
+    async def tell(self, *, at_prompt: bool) -> None:
+        """The model knows of its own edits, so a changed git status is news only at a prompt."""
+        told, facts = self._log.state.last_told("surroundings"), clean(self._facts())
+        if at_prompt or not told or facts != told.subject:
+            status = await asyncio.to_thread(_status, self._policy.settings.cwd, self._rights.may_read)
+            if (note := Note(facts + clean(status), topic="surroundings", subject=facts)) != told:
+                self._log.add(note)
+        told, gate, mode = self._log.state.last_told("sandbox"), self._policy.gate, self._policy.mode
+        is_sandboxed = gate.is_sandboxed(mode)
+        note = Note(_sandbox(gate, mode) if is_sandboxed else "Bash runs in no sandbox now.", topic="sandbox")
+        if note != told and (told or is_sandboxed):
+            self._log.add(note)
+
+    def _facts(self) -> str:
+        settings, gate, mode = self._policy.settings, self._policy.gate, self._policy.mode
+        tree = git.working_tree(settings.cwd)
+        can_ask = self._questions.attended and mode.asks
+        lines = [
+            time.strftime("Date: %Y-%m-%d"),
+            f"Branch: {git.branch(tree)}" if tree else "",
+            _virtual_environment(settings),
+            "The user can be asked." if can_ask else "Nobody can be asked: what needs approval is denied.",
+            gate.unasked(mode),
+        ]
+        return "\n".join(filter(None, lines))
 
 
-def _facts(setup: Setup) -> str:
-    settings, gate, mode = setup.settings, setup.policy.gate, setup.policy.mode
-    tree = git.working_tree(settings.cwd)
-    can_ask = setup.services.questions.attended and mode.asks
-    lines = [
-        _FACTS + time.strftime("%Y-%m-%d"),
-        f"Branch: {git.branch(tree)}" if tree else "",
-        _virtual_environment(setup),
-        "The user can be asked." if can_ask else "Nobody can be asked: what needs approval is denied.",
-        gate.unasked(mode),
-    ]
-    return "\n".join(filter(None, lines))
-
-
-def _sandbox(setup: Setup) -> str:
-    gate, mode = setup.policy.gate, setup.policy.mode
+def _sandbox(gate: Gate, mode: Mode) -> str:
     network = gate.network(mode)
     sentences = [
-        f"{_SANDBOX}in a sandbox.",
+        "Bash runs in a sandbox.",
         "Only the workspace and this session's own /tmp are writable, and files that rules deny are hidden.",
         _NETWORK[network],
     ]
@@ -67,8 +76,7 @@ def _sandbox(setup: Setup) -> str:
     return " ".join(sentences)
 
 
-def _virtual_environment(setup: Setup) -> str:
-    settings = setup.settings
+def _virtual_environment(settings: Settings) -> str:
     if active := settings.command_environment.get("VIRTUAL_ENV"):
         return f"Virtual environment: {shorten(Path(active), settings.cwd)} (active)"
     for path in (folder / name for folder in (settings.cwd, settings.root) for name in (".venv", "venv")):
@@ -77,16 +85,16 @@ def _virtual_environment(setup: Setup) -> str:
     return ""
 
 
-def _status(setup: Setup) -> str:
-    if not (tree := git.working_tree(setup.settings.cwd)):
+def _status(cwd: Path, may_read: Callable[[Path], bool]) -> str:
+    if not (tree := git.working_tree(cwd)):
         return ""
     with suppress(OSError):
         arguments = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"]
         listed = git.run(arguments, tree, 2, git_config.without_filters(git_config.configuration(tree)))
         entries = [os.fsdecode(entry) for entry in listed.split(b"\0") if entry]
-        entries = [entry for entry in entries if setup.may_read(real(tree) / entry[3:])]
+        entries = [entry for entry in entries if may_read(real(tree) / entry[3:])]
         # A file's name is outside text, and must not be able to end the note.
         lines = [repr(entry)[1:-1].replace("<", r"\x3c") for entry in entries[:_STATUS_LINES]]
         heading = count(len(entries), "changed path") if entries else "clean"
-        return _STATUS + "\n".join([heading, *lines])
+        return "\nGit status: " + "\n".join([heading, *lines])
     return ""

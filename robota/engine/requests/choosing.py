@@ -4,7 +4,8 @@ from robota.core.errors import UsageError
 from robota.core.messages import Reply
 from robota.core.models import model_info
 from robota.core.providers import DEFAULT_PROVIDER, SERVERS_OWN_MODEL
-from robota.engine.lifetimes import OpenSession, Services, Setup
+from robota.engine.requests.model_choice import ModelChoice
+from robota.engine.requests.providers import ProviderPool
 from robota.provider.known_limits import from_price_table
 from robota.sessions.entries import Chosen
 from robota.sessions.session import Session
@@ -13,9 +14,12 @@ from robota.settings.resolved import Connection, Flags, Settings
 
 
 def for_session(
-    settings: Settings, flags: Flags, log: Session, after: OpenSession | None
+    settings: Settings, flags: Flags, log: Session, after: ModelChoice | None, earlier_provider: str
 ) -> tuple[Connection, str]:
-    """The flags' choice, else the stored one, else that of the settings. A new session follows `after`."""
+    """The flags' choice, else the stored one, else that of the settings. A new session follows `after`.
+
+    `earlier_provider` is the one that the settings named while `after` was in use.
+    """
     stored = log.state.chosen
     before = after if after and not log.stored and after.connection.name in settings.providers else None
     name = stored.get("provider") or (before.connection.name if before else settings.provider)
@@ -28,7 +32,7 @@ def for_session(
     connection = settings.providers[name]
     _check_flags(flags, name, settings.provider)
     if after:
-        _check_flags(settings.flags, after.policies[0].settings.provider, settings.provider)
+        _check_flags(settings.flags, earlier_provider, settings.provider)
     if stored.get("address") and not (connection.base_url or flags.provider):
         raise UsageError(
             f"This session used the server at {stored['address']}. Give --base-url again, "
@@ -39,7 +43,7 @@ def for_session(
         own = _last_model(log)  # --model was for the session that robota started with
     settings = settings.using(name)
     given = flags.model and settings.model_id(flags.model)
-    return connection, given or own or (before and before.model) or settings.model
+    return connection, given or own or (before and before.name) or settings.model
 
 
 def _check_flags(flags: Flags, earlier: str, named: str) -> None:
@@ -56,35 +60,34 @@ def _last_model(log: Session) -> str | None:
     return next((it.model for it in reversed(log.state.conversation.messages) if isinstance(it, Reply)), None)
 
 
-def after_reload(old: Setup, settings: Settings) -> tuple[Settings, str]:
+def after_reload(current: ModelChoice, old: Settings, settings: Settings) -> tuple[Settings, str]:
     """The session's choice stays, unless the settings now name another provider or model."""
-    _check_flags(settings.flags, old.settings.provider, settings.provider)
-    name = old.connection.name if settings.provider == old.settings.provider else settings.provider
+    _check_flags(settings.flags, old.provider, settings.provider)
+    name = current.connection.name if settings.provider == old.provider else settings.provider
     if name not in settings.providers:
         raise UsageError(f"The settings no longer define the provider {name}. Leave it with /model first.")
     settings = settings.using(name)
-    is_same = (name, settings.model) == (old.connection.name, old.settings.model)
-    model = old.session.model if is_same else settings.model
-    check(old.services, settings, settings.connection, model)
+    is_same = (name, settings.model) == (current.connection.name, old.model)
+    model = current.name if is_same else settings.model
     return settings, model
 
 
-def parse(setup: Setup, text: str) -> tuple[Connection, str]:
+def parse(settings: Settings, current: Connection, text: str) -> tuple[Connection, str]:
     """MODEL, PROVIDER, or both with a colon or a space between them. A model's id may hold a colon too."""
-    providers, words = setup.settings.providers, text.split()
+    providers, words = settings.providers, text.split()
     if len(words) == 1 and words[0].partition(":")[0] in providers:
         words = words[0].removesuffix(":").split(":", 1)
     if len(words) in (1, 2) and (connection := providers.get(words[0])):
         model = words[1] if len(words) == 2 else connection.model
-        return connection, setup.settings.using(connection.name).model_id(model)
+        return connection, settings.using(connection.name).model_id(model)
     if len(words) != 1:
         raise UsageError("Give one model id, such as claude-sonnet-5-6, or PROVIDER:MODEL.")
-    return setup.connection, setup.settings.model_id(words[0])
+    return current, settings.model_id(words[0])
 
 
-def check(services: Services, settings: Settings, connection: Connection, model: str) -> None:
+def check(providers: ProviderPool, settings: Settings, connection: Connection, model: str) -> None:
     """Raises UsageError if this choice is known not to work."""
-    services.provider(connection)
+    providers.get(connection)
     if model == SERVERS_OWN_MODEL and not connection.base_url:
         name = connection.name
         raise UsageError(f"{name} needs a model: give --model, /model {name}:ID, or providers.{name}.model.")
@@ -103,28 +106,17 @@ def check_budget_is_measurable(settings: Settings, connection: Connection, model
         )
 
 
-def switch(setup: Setup, connection: Connection, model: str) -> None:
-    """The history stays. A request that is under way, and a subagent, finish with the earlier choice."""
-    check(setup.services, setup.settings, connection, model)
-    setup.policy.use(connection)
-    if connection.name != setup.connection.name and connection.thinking != setup.connection.thinking:
-        setup.session.user_thinking = connection.thinking
-    setup.session.connection, setup.session.model = connection, model
-    record(setup)
-
-
-def record(setup: Setup) -> None:
+def record(model: ModelChoice, log: Session, settings: Settings) -> None:
     """So that a resume brings the choice back."""
-    stored, session = {"provider": DEFAULT_PROVIDER} | setup.state.chosen, setup.session
-    for choice in (Chosen("provider", session.connection.name), Chosen("model", session.model)):
+    stored = {"provider": DEFAULT_PROVIDER} | log.state.chosen
+    for choice in (Chosen("provider", model.connection.name), Chosen("model", model.name)):
         if stored.get(choice.what) != choice.value:
-            setup.log.add(choice)
-    record_address(setup)
+            log.add(choice)
+    record_address(model.connection, log, settings)
 
 
-def record_address(setup: Setup) -> None:
+def record_address(connection: Connection, log: Session, settings: Settings) -> None:
     """Of --base-url. It is never restored, but a resume must not turn to the hosted service unasked."""
-    settings = setup.settings
-    given = settings.flags.base_url if setup.connection.name == settings.provider else None
-    if (address := mask_url(given or "")) != setup.state.chosen.get("address", ""):
-        setup.log.add(Chosen("address", address))
+    given = settings.flags.base_url if connection.name == settings.provider else None
+    if (address := mask_url(given or "")) != log.state.chosen.get("address", ""):
+        log.add(Chosen("address", address))

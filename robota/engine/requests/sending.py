@@ -19,12 +19,16 @@ from robota.core.events import (
     RetryStarted,
 )
 from robota.core.messages import Reply, Stop, Usage
-from robota.engine.lifetimes import Setup
+from robota.engine.events import Events
 from robota.engine.planning.checklist import MarkFilter
-from robota.engine.requests import limits
-from robota.engine.requests.fallback import fall_back
+from robota.engine.policy import Policy
+from robota.engine.questions import Questions
+from robota.engine.requests.fallback import fallback_model
+from robota.engine.requests.limits import ModelLimits
+from robota.engine.requests.model_choice import ModelChoice
 from robota.provider.base import Meter, ProviderError, Request
 from robota.sessions.entries import Refused, Spent
+from robota.sessions.session import Session
 from robota.system.text import show_controls
 
 LONGEST_BACKOFF_SECONDS = 60
@@ -35,37 +39,145 @@ class RefusalError(RobotaError):
     """The model declined the request."""
 
 
-async def with_retries(setup: Setup, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
-    connection = setup.connection
-    retries, success = 0, False
-    mild_failures = 0  # these do not use up the few retries that a costly failure gets
-    try:
-        while True:
-            try:
-                reply = await attempt()
-                success = True
-                return reply
-            except ProviderError as error:
-                if fall_back(setup, error, retries):
-                    continue
-                if error.kind != "transient":
-                    raise
-                mild_failures += error.most_retries is None
-                most = min(
-                    connection.max_retries, mild_failures + (error.most_retries or connection.max_retries)
-                )
-                if retries >= most:
-                    raise RobotaError(
-                        f"{error} Gave up after {retries + 1} attempts; try again later."
-                    ) from error
-                retries += 1
-                backoff = connection.retry_seconds * 2 ** min(retries - 1, 16) * random.uniform(1, 1.25)
-                seconds = max(min(backoff, LONGEST_BACKOFF_SECONDS), _asked_wait(error))
-                setup.emit(RetryStarted(retries, most, seconds, str(error)))
-            await asyncio.sleep(seconds)
-    finally:
-        if retries:
-            setup.emit(RetryEnded(success))
+class Requester:
+    """`exchanges` gets an item for each request that is paid for."""
+
+    def __init__(
+        self,
+        model: ModelChoice,
+        limits: ModelLimits,
+        policy: Policy,
+        log: Session,
+        questions: Questions,
+        events: Events,
+        exchanges: list[Exchange],
+    ) -> None:
+        self._model, self._limits, self._policy = model, limits, policy
+        self._log, self._questions, self._events = log, questions, events
+        self._exchanges = exchanges
+
+    async def next_reply(self) -> Reply:
+        """The conversation's next reply, which is stored."""
+        return await self.with_retries(self._stream_reply)
+
+    async def with_retries(self, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+        connection = self._model.connection
+        retries, success = 0, False
+        mild_failures = 0  # these do not use up the few retries that a costly failure gets
+        try:
+            while True:
+                try:
+                    reply = await attempt()
+                    success = True
+                    return reply
+                except ProviderError as error:
+                    if self._fall_back(error, retries):
+                        continue
+                    if error.kind != "transient":
+                        raise
+                    mild_failures += error.most_retries is None
+                    most = min(
+                        connection.max_retries, mild_failures + (error.most_retries or connection.max_retries)
+                    )
+                    if retries >= most:
+                        raise RobotaError(
+                            f"{error} Gave up after {retries + 1} attempts; try again later."
+                        ) from error
+                    retries += 1
+                    backoff = connection.retry_seconds * 2 ** min(retries - 1, 16) * random.uniform(1, 1.25)
+                    seconds = max(min(backoff, LONGEST_BACKOFF_SECONDS), _asked_wait(error))
+                    self._events.emit(RetryStarted(retries, most, seconds, str(error)))
+                await asyncio.sleep(seconds)
+        finally:
+            if retries:
+                self._events.emit(RetryEnded(success))
+
+    def _fall_back(self, error: ProviderError, retries: int) -> bool:
+        """A resume does not restore the model that this turns to."""
+        failed = self._model.name
+        if name := fallback_model(self._model, self._policy.settings, error, retries):
+            self._model.name = name
+            self._events.notice(f"{failed} is not available, so the session goes on with {name}. {error}")
+        return bool(name)
+
+    async def send(self, request: Request, on_delta: Callable[[str, str], None]) -> Reply:
+        """One attempt. A reply that breaks or is stopped costs money too."""
+        started, request = time.monotonic(), replace(request, meter=Meter(), ask=partial(self._ask))
+        try:
+            reply = await self._model.provider.stream(
+                request,
+                lambda kind, text: self._events.notice(text) if kind == "notice" else on_delta(kind, text),
+            )
+        except (ProviderError, asyncio.CancelledError) as error:
+            if request.meter.usage != Usage():
+                self._account(request, _spent(request, request.meter.usage), started)
+            if isinstance(error, ProviderError):
+                self._limits.learn(request, error)
+            raise
+        if reply.usage == Usage() and request.info.price:
+            self._limits.say_once(
+                "The server reports no usage, so its cost is not counted, nor held to a budget."
+            )
+        self._account(request, _spent(request, reply.usage), started)
+        return reply
+
+    async def _ask(self, text: str, choices: tuple[str, ...]) -> str | None:
+        options: dict[str, tuple[str, ...]] = {it: (it.lower(), it[0].lower()) for it in choices}
+        title = f"The remote agent asks: {show_controls(text)}"
+        question = Question(
+            "select" if choices else "input", "remote", title, options=options, interrupts=True
+        )
+        return await self._questions.offer(question)
+
+    def _account(self, request: Request, spent: Spent, started: float) -> None:
+        self._log.add(spent)
+        seconds = time.monotonic() - started
+        self._exchanges.append(Exchange(spent.model, request.info, spent.usage, spent.cost, seconds))
+
+    async def _stream_reply(self) -> Reply:
+        """One attempt at the conversation's next reply, which is stored if it can be used."""
+        assert self._log.state.prefix
+        messages = tuple(self._log.state.conversation.messages)
+        limit = self._limits.output_limit()
+        request = Request(
+            self._log.state.prefix.prefix,
+            messages,
+            self._model.name,
+            self._model.info,
+            self._model.thinking,
+            limit,
+        )
+        shown = _DeltaRelay(self._events)
+        self._events.emit(ReplyStarted())
+        reply = None
+        try:
+            reply = self._usable(await self.send(request, shown.add))
+            return reply
+        except asyncio.CancelledError:
+            # The user has read this much, and may refer to it.
+            if text := "".join(shown.said).strip():
+                reply = Reply(({"type": "text", "text": text},), request.model, "aborted")
+            raise
+        finally:
+            if reply:
+                shown.end_block()
+                self._log.add(reply)
+            self._events.emit(ReplyEnded(reply) if reply else ReplyDiscarded())
+
+    def _usable(self, reply: Reply) -> Reply:
+        if reply.stop is Stop.REFUSED:
+            self._log.add(Refused())
+            details = reply.stop_details or {}
+            cause = details.get("explanation") or details.get("category")
+            raise RefusalError(
+                f"The model declined this request{f' ({cause})' if cause else ''}. "
+                "It is left out from now on: reword it, or send it to another model."
+            )
+        if reply.stop is Stop.MALFORMED:
+            raise RobotaError(
+                "The model's reply did not fit the tools' schemas and was discarded. Try again."
+            )
+        return reply
 
 
 def _asked_wait(error: ProviderError) -> float:
@@ -76,51 +188,17 @@ def _asked_wait(error: ProviderError) -> float:
     return seconds
 
 
-async def send(setup: Setup, request: Request, on_delta: Callable[[str, str], None]) -> Reply:
-    """One attempt. A reply that breaks or is stopped costs money too."""
-    started, request = time.monotonic(), replace(request, meter=Meter(), ask=partial(_ask, setup))
-    try:
-        reply = await setup.provider.stream(
-            request, lambda kind, text: setup.notice(text) if kind == "notice" else on_delta(kind, text)
-        )
-    except (ProviderError, asyncio.CancelledError) as error:
-        if request.meter.usage != Usage():
-            _account(setup, request, _spent(request, request.meter.usage), started)
-        if isinstance(error, ProviderError):
-            limits.learn(setup, request, error)
-        raise
-    if reply.usage == Usage() and request.info.price:
-        limits.say_once(
-            setup, "The server reports no usage, so its cost is not counted, nor held to a budget."
-        )
-    _account(setup, request, _spent(request, reply.usage), started)
-    return reply
-
-
-async def _ask(setup: Setup, text: str, choices: tuple[str, ...]) -> str | None:
-    options: dict[str, tuple[str, ...]] = {it: (it.lower(), it[0].lower()) for it in choices}
-    title = f"The remote agent asks: {show_controls(text)}"
-    question = Question("select" if choices else "input", "remote", title, options=options, interrupts=True)
-    return await setup.services.questions.offer(question)
-
-
-def _account(setup: Setup, request: Request, spent: Spent, started: float) -> None:
-    setup.log.add(spent)
-    seconds = time.monotonic() - started
-    setup.services.exchanges.append(Exchange(spent.model, request.info, spent.usage, spent.cost, seconds))
-
-
 def _spent(request: Request, usage: Usage) -> Spent:
     price, cached = request.info.price, (usage.cache_read_input_tokens, usage.cache_creation_input_tokens)
     cost = price.of(usage.input_tokens, usage.output_tokens, *cached) if price and usage != Usage() else None
     return Spent(request.model, usage, cost if request.meter.cost is None else request.meter.cost)
 
 
-class _Shown:
+class _DeltaRelay:
     """Passes a reply's deltas on, without the marks that tick the checklist."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup, self._kind, self._marks = setup, "", MarkFilter()
+    def __init__(self, events: Events) -> None:
+        self._events, self._kind, self._marks = events, "", MarkFilter()
         self.said: list[str] = []
 
     def add(self, kind: str, text: str) -> None:
@@ -130,49 +208,9 @@ class _Shown:
         if kind == "text":
             self.said.append(text)
         if text := self._marks.feed(text):
-            self._setup.emit(Delta(kind, text))
+            self._events.emit(Delta(kind, text))
 
     def end_block(self) -> None:
         if self._marks.held:
-            self._setup.emit(Delta(self._kind, self._marks.held))
+            self._events.emit(Delta(self._kind, self._marks.held))
         self._marks = MarkFilter()
-
-
-async def stream_reply(setup: Setup) -> Reply:
-    """One attempt at the conversation's next reply, which is stored if it can be used."""
-    assert setup.state.prefix
-    messages = tuple(setup.state.conversation.messages)
-    limit = limits.output_limit(setup)
-    request = Request(
-        setup.state.prefix.prefix, messages, setup.session.model, setup.info, setup.session.thinking, limit
-    )
-    shown = _Shown(setup)
-    setup.emit(ReplyStarted())
-    reply = None
-    try:
-        reply = _usable(setup, await send(setup, request, shown.add))
-        return reply
-    except asyncio.CancelledError:
-        # The user has read this much, and may refer to it.
-        if text := "".join(shown.said).strip():
-            reply = Reply(({"type": "text", "text": text},), request.model, "aborted")
-        raise
-    finally:
-        if reply:
-            shown.end_block()
-            setup.log.add(reply)
-        setup.emit(ReplyEnded(reply) if reply else ReplyDiscarded())
-
-
-def _usable(setup: Setup, reply: Reply) -> Reply:
-    if reply.stop is Stop.REFUSED:
-        setup.log.add(Refused())
-        details = reply.stop_details or {}
-        cause = details.get("explanation") or details.get("category")
-        raise RefusalError(
-            f"The model declined this request{f' ({cause})' if cause else ''}. "
-            "It is left out from now on: reword it, or send it to another model."
-        )
-    if reply.stop is Stop.MALFORMED:
-        raise RobotaError("The model's reply did not fit the tools' schemas and was discarded. Try again.")
-    return reply

@@ -1,1 +1,1 @@
-"""What a subagent is. `calls/delegation.py` starts one."""
+"""What a subagent is. `engine/delegation.py` starts one."""

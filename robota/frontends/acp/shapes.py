@@ -9,7 +9,7 @@ from robota.core.events import ApprovalRequested, Question
 from robota.core.messages import Json, Todo, ToolCall, ToolResult
 from robota.core.models import THINKING_LEVELS
 from robota.core.reports import Block, Passage, as_text
-from robota.engine.facade import View
+from robota.engine.facade import EngineView
 from robota.system.text import fenced, show_controls, strip_controls
 
 _KINDS = {"read": "read", "search": "search", "write": "edit", "shell": "execute", "address": "fetch"}
@@ -101,7 +101,7 @@ def plan(todos: Iterable[Todo]) -> Json:
     return {"sessionUpdate": "plan", "entries": entries}
 
 
-def usage(view: View) -> Json:
+def usage(view: EngineView) -> Json:
     cost = None if view.cost is None else {"amount": view.cost, "currency": "USD"}
     return {
         "sessionUpdate": "usage_update",
@@ -111,7 +111,7 @@ def usage(view: View) -> Json:
     }
 
 
-def choices(view: View) -> Json:
+def choices(view: EngineView) -> Json:
     """The modes are offered twice, as older editors know no configuration options."""
     modes = [{"id": it.name, "name": it.name, "description": it.description} for it in view.modes.values()]
     rows = [

@@ -31,8 +31,8 @@ async def ask(terminal: Terminal, question: Question) -> tuple[str | None, str]:
     return (choice, "") if (choice := question.pick(line)) else (None, line)
 
 
-def ask_at_launch(question: Question) -> str | None:
-    """For a choice that has to be made before the engine and the screen exist."""
+async def ask_at_launch(question: Question) -> str | None:
+    """For a choice that has to be made before the engine and the screen exist. It blocks."""
     print(as_text(question.body))
     with suppress(termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer

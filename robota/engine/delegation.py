@@ -2,28 +2,29 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from robota.context.expansion import Expansion
 from robota.core.errors import RobotaError, ToolError, UsageError
 from robota.core.events import Queued
 from robota.core.messages import Reply, ToolResult
 from robota.core.models import ALIASES
-from robota.engine.lifetimes import Setup
-from robota.engine.prompting.notes import deliver
-from robota.engine.prompting.prefix import start_prefix
+from robota.engine.agent import Agent
+from robota.engine.events import Events
+from robota.engine.policy import Policy
 from robota.engine.requests.choosing import check_budget_is_measurable, parse
+from robota.engine.requests.model_choice import ModelChoice
 from robota.engine.subagents.definitions import AgentDefinition
 from robota.engine.subagents.subagent import Subagent
 from robota.sessions.entries import Chosen
-from robota.sessions.session import SubagentSession
+from robota.sessions.session import Session, SubagentSession
+from robota.settings.resolved import Settings
 from robota.system.text import count
 
-Work = Callable[[Setup], Awaitable[str]]  # runs a loop to its end, and returns its answer
+Work = Callable[[Agent], Awaitable[str]]  # runs a loop to its end, and returns its answer
 
 
 async def run_subagent(
-    parent: Setup, work: Work, call_id: str, room: int, name: str, title: str, prompt: str
+    parent: Agent, work: Work, call_id: str, room: int, name: str, title: str, prompt: str
 ) -> ToolResult:
     definition = parent.policy.agents.get(name.casefold())
     if definition is None:
@@ -33,13 +34,15 @@ async def run_subagent(
         child = _open(parent, definition, call_id)
         try:
             child.log.add(Chosen("name", f"{definition.name}: {' '.join(title.split())}"))
-            start_prefix(child)
+            child.prefix.start()
             if unknown := definition.unknown_tools:
-                child.notice(f"Its definition names tools that robota does not have: {', '.join(unknown)}.")
-            deliver(child, Queued(prompt), _skills(child, definition))
+                child.events.notice(
+                    f"Its definition names tools that robota does not have: {', '.join(unknown)}."
+                )
+            child.outbox.deliver(Queued(prompt), _skills(definition, child.policy, child.events))
             answer, failed = await work(child), False
         except RobotaError as error:
-            answer, failed = f"The subagent did not finish: {error}\n\n{_last_words(child)}".strip(), True
+            answer, failed = f"The subagent did not finish: {error}\n\n{_last_words(child.log)}".strip(), True
         finally:
             child.log.close()
     calls = sum(isinstance(item, ToolResult) for _, item in child.log.transcript())
@@ -49,41 +52,43 @@ async def run_subagent(
     return ToolResult(text, failed, summary=summary, shown=None if text == answer else answer or None)
 
 
-def _open(parent: Setup, definition: AgentDefinition, call_id: str) -> Setup:
-    model = _model(parent, definition)
+def _open(parent: Agent, definition: AgentDefinition, call_id: str) -> Agent:
+    settings, own = parent.policy.settings, parent.model
+    name = _model(definition, own, settings, parent.events)
     try:
-        check_budget_is_measurable(parent.settings, parent.connection, model)
+        check_budget_is_measurable(settings, own.connection, name)
     except UsageError as error:
         raise ToolError(str(error)) from None
-    log = SubagentSession(parent.log)
-    session = parent.session.for_subagent(log, model, definition.thinking or parent.session.thinking)
-    return replace(parent, session=session, subagent=Subagent(definition, log, call_id))
+    services, thinking = parent.services, definition.thinking or own.thinking
+    model = ModelChoice(services.providers, parent.policy, own.connection, name, thinking)
+    subagent = Subagent(definition, SubagentSession(parent.log), call_id)
+    return Agent(services, parent.policy, parent.session, model, subagent)
 
 
-def _model(parent: Setup, definition: AgentDefinition) -> str:
+def _model(definition: AgentDefinition, parents: ModelChoice, settings: Settings, events: Events) -> str:
     """Always one of the parent's provider: a file that needs no trust must not send the project elsewhere."""
-    own, provider = parent.session.model, parent.connection.name
+    own, provider = parents.name, parents.connection.name
     if not definition.model:
         return own
     with suppress(UsageError):
-        connection, model = parse(parent, definition.model)
-        is_unresolved_alias = model.casefold() in ALIASES and model not in parent.settings.models
+        connection, model = parse(settings, parents.connection, definition.model)
+        is_unresolved_alias = model.casefold() in ALIASES and model not in settings.models
         if connection.name == provider and not is_unresolved_alias:
             return model
-    parent.notice(f"{definition.name}: {definition.model} is not a model of {provider}, so it uses {own}.")
+    events.notice(f"{definition.name}: {definition.model} is not a model of {provider}, so it uses {own}.")
     return own
 
 
-def _skills(child: Setup, definition: AgentDefinition) -> list[str]:
-    found = {skill.name: skill for skill in child.policy.context.skills if skill.name in definition.skills}
+def _skills(definition: AgentDefinition, policy: Policy, events: Events) -> list[str]:
+    found = {skill.name: skill for skill in policy.context.skills if skill.name in definition.skills}
     if missing := [name for name in definition.skills if name not in found]:
-        child.notice(f"Its definition names skills that were not found: {', '.join(missing)}.")
-    return [Expansion(skill, "", child.settings.root).text() for skill in found.values()]
+        events.notice(f"Its definition names skills that were not found: {', '.join(missing)}.")
+    return [Expansion(skill, "", policy.settings.root).text() for skill in found.values()]
 
 
-def _last_words(child: Setup) -> str:
+def _last_words(log: Session) -> str:
     said = [
-        it.shown_text for it in child.state.conversation.messages if isinstance(it, Reply) and it.text.strip()
+        it.shown_text for it in log.state.conversation.messages if isinstance(it, Reply) and it.text.strip()
     ]
     return f"Its last words:\n{said[-1]}" if said else ""
 

@@ -8,7 +8,7 @@ from robota.settings.hooks import Hook
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class HookResult:
     hook: Hook
     verdict: Verdict | None = None  # DENY blocks whatever the event is about
     reason: str = ""

@@ -2,35 +2,41 @@
 
 from robota.core.errors import RobotaError
 from robota.core.messages import Reply
-from robota.engine.lifetimes import Setup
-from robota.engine.requests import compaction, limits
+from robota.engine.events import Events
+from robota.engine.requests.compaction import Compactor
+from robota.engine.requests.limits import ModelLimits
+from robota.engine.requests.model_choice import ModelChoice
+from robota.engine.requests.window import is_full
 from robota.provider.base import ProviderError
 from robota.sessions.entries import Dropped
+from robota.sessions.session import Session
 
 _SMALL_OUTPUT = 2_000
 
 
-class Mender:
+class RequestRecovery:
     """For one reply. Each remedy is tried a bounded number of times."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(
+        self, model: ModelChoice, limits: ModelLimits, compactor: Compactor, log: Session, events: Events
+    ) -> None:
+        self._model, self._limits, self._compactor = model, limits, compactor
+        self._log, self._events = log, events
         self._tried: list[str] = []
 
-    async def mend(self, error: ProviderError, asked: int) -> None:
+    async def recover(self, error: ProviderError, asked: int) -> None:
         """`asked` is the output limit of the rejected request. Raises if nothing is left to try."""
-        setup = self._setup
         if error.kind == "overflow":
             await self._make_room(error, asked)
-        elif error.kind == "output" and limits.output_limit(setup) < asked:
-            setup.notice(
-                f"The server allows less output, so robota asks for {setup.info.max_output:,} tokens."
+        elif error.kind == "output" and self._limits.output_limit() < asked:
+            self._events.notice(
+                f"The server allows less output, so robota asks for {self._model.info.max_output:,} tokens."
             )
         elif (error.kind == "thinking" or error.kind == "image") and self._may_try(error.kind):
-            setup.log.add(Dropped(error.kind))
+            self._log.add(Dropped(error.kind))
             what = "earlier thinking" if error.kind == "thinking" else "an image"
-            setup.notice(f"The service rejected {what}, so the session goes on without it.")
-        elif error.unexplained and any(isinstance(it, Reply) for it in setup.state.conversation.messages):
+            self._events.notice(f"The service rejected {what}, so the session goes on without it.")
+        elif error.unexplained and any(isinstance(it, Reply) for it in self._log.state.conversation.messages):
             raise RobotaError(
                 f"{error} If the session has outgrown the server, /compact may help."
             ) from error
@@ -42,17 +48,20 @@ class Mender:
         return self._tried.count(remedy) <= times
 
     async def _make_room(self, error: ProviderError, asked: int) -> None:
-        setup = self._setup
-        limits.infer_window(setup, error)
-        if limits.output_limit(setup) < asked and not compaction.is_full(setup):
+        self._limits.infer_window(error)
+        if self._limits.output_limit() < asked and not is_full(
+            self._log.state.conversation, self._model.info
+        ):
             return  # the prompt fits the window that the error showed, now that less output is asked for
         first = "compaction" not in self._tried
-        if self._may_try("compaction", 2) and await compaction.compact(setup, keep_recent=first):
+        if self._may_try("compaction", 2) and await self._compactor.compact(keep_recent=first):
             return
         # A server that states no window may be counting the output against it.
         if not error.limit and error.status != 413 and asked > _SMALL_OUTPUT and self._may_try("less output"):
-            limits.limit_output(setup, setup.session.model, _SMALL_OUTPUT)
-            setup.notice(f"robota asks for {_SMALL_OUTPUT:,} tokens of output, in case that did not fit.")
+            self._limits.limit_output(self._model.name, _SMALL_OUTPUT)
+            self._events.notice(
+                f"robota asks for {_SMALL_OUTPUT:,} tokens of output, in case that did not fit."
+            )
             return
         raise RobotaError(
             f"{error} Compacting does not help: shorten the request or the instruction files, "

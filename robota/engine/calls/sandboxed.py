@@ -1,17 +1,21 @@
 """One command's stay in the sandbox: its mounts, its way to other hosts, and what to tell of its failures."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 
 from robota.core.access import Address, ShellLine
-from robota.core.messages import ToolResult
+from robota.core.messages import ToolCall, ToolResult
+from robota.engine.calls.hosts import HostGuard
 from robota.engine.calls.jobs import follow_job
-from robota.engine.lifetimes import Setup
+from robota.engine.events import Events
+from robota.engine.open_session import OpenSession
+from robota.engine.policy import Policy
 from robota.engine.recording import to_the_end
+from robota.engine.rights import AgentRights
+from robota.engine.sandboxing import confinement
 from robota.execution.sandbox import failures
-from robota.execution.sandbox.bubblewrap import Cell
+from robota.execution.sandbox.bubblewrap import Bubblewrap, Cell
 from robota.execution.sandbox.loopback import HOST, host_ports
 from robota.execution.sandbox.streams import Listener
 from robota.permissions.placement import Placement
@@ -22,17 +26,23 @@ from robota.tools.base import CallContext
 _MOST_CAUSES = 6
 
 
-class Confined:
+class SandboxedCommand:
     def __init__(
         self,
-        setup: Setup,
+        backend: Bubblewrap,
+        policy: Policy,
+        rights: AgentRights,
+        hosts: HostGuard,
+        session: OpenSession,
+        events: Events,
+        call: ToolCall,
         line: ShellLine,
         placement: Placement,
-        refusal: Callable[[Address], Awaitable[str]],
     ) -> None:
-        """`refusal` judges a host, asks if need be, and says why it may not be reached."""
-        self._setup, self._line, self._placement, self._refusal = setup, line, placement, refusal
-        self._network = setup.policy.gate.network(setup.policy.mode)
+        self._backend, self._policy, self._rights = backend, policy, rights
+        self._hosts, self._session, self._events = hosts, session, events
+        self._call, self._line, self._placement = call, line, placement
+        self._network = policy.gate.network(policy.mode)
         self._cell: Cell | None = None
         self._proxy: Listener | None = None
         self._answers: dict[Address, asyncio.Future[str]] = {}
@@ -47,24 +57,26 @@ class Confined:
         if listener := self._cell.proxy_listener:
             from robota.execution.sandbox.proxy import Proxy
 
-            environment = self._setup.settings.command_environment
-            proxy = Proxy(self._refusal_once, self._spelt_out, self._report, environment)
+            environment = self._policy.settings.command_environment
+            proxy = Proxy(self._refusal_once, self._hosts.spells_out, self._report, environment)
             self._proxy = await Listener.start(listener, proxy.serve)
-        if loopback := self._setup.services.sandbox.loopback:
-            await loopback.lead_out(self._local_ports, lambda port: self._spelt_out(HOST, port))
+        if loopback := self._backend.loopback:
+            await loopback.lead_out(self._local_ports, lambda port: self._hosts.spells_out(HOST, port))
         return replace(context, confine=self._cell.wrap, is_asking=self._is_asking, on_job=self._become_job)
 
     def _prepare(self) -> None:
-        setup, policy = self._setup, self._setup.policy
+        policy = self._policy
         with one_look():  # three walks of the workspace follow
-            confinement = policy.confinement(setup.mode, self._placement, setup.session.scratch)
-            self._cell = setup.services.sandbox.prepare(confinement)
+            reach = confinement(
+                policy.gate, policy.settings, self._rights.mode, self._placement, self._session.scratch
+            )
+            self._cell = self._backend.prepare(reach)
         if self._network == "rules" and any(HOST in rule.text for rule in policy.gate.rules(policy.mode)):
-            self._local_ports = [port for port in host_ports() if self._spelt_out(HOST, port)]
+            self._local_ports = [port for port in host_ports() if self._hosts.spells_out(HOST, port)]
 
     def _become_job(self, id: int) -> None:
         self.is_job = True
-        follow_job(self._setup, self.leave, id)
+        follow_job(self._session, self._events, self.leave, id)
 
     def _is_asking(self) -> bool:
         return not all(answer.done() for answer in self._answers.values())
@@ -77,9 +89,9 @@ class Confined:
             answer.cancel()
         if not self._cell:
             return []
-        notices = await to_the_end(asyncio.to_thread(self._setup.services.sandbox.release, self._cell))
+        notices = await to_the_end(asyncio.to_thread(self._backend.release, self._cell))
         for notice in notices:
-            self._setup.notice(notice)
+            self._events.notice(notice)
         return notices
 
     async def explained(self, result: ToolResult, notices: list[str]) -> ToolResult:
@@ -107,17 +119,13 @@ class Confined:
     async def _refusal_once(self, address: Address) -> str:
         """An answer holds until the command ends, however many connections it makes."""
         if address not in self._answers:
-            self._answers[address] = asyncio.ensure_future(self._refusal(address))
+            self._answers[address] = asyncio.ensure_future(self._hosts.refusal(self._call, address))
         return await asyncio.shield(self._answers[address])
-
-    def _spelt_out(self, host: str, port: int) -> bool:
-        policy = self._setup.current.policy
-        return policy.gate.spells_out(host, port, policy.mode)
 
     def _report(self, failure: str) -> None:
         if failure not in self._failures:
             self._failures.append(failure)
             if len(self._failures) <= _MOST_CAUSES:
-                self._setup.notice(failure)
+                self._events.notice(failure)
                 if self.is_job:
-                    self._setup.tell(f"In the background, `{self._line.command[:200]}` failed. {failure}")
+                    self._session.tell(f"In the background, `{self._line.command[:200]}` failed. {failure}")

@@ -1,0 +1,141 @@
+"""The third step of a call: running the tool, with undo and the sandbox around it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from robota.core.access import READING, ShellLine
+from robota.core.events import ToolOutput, ToolStarted
+from robota.core.messages import FileChange, ToolResult
+from robota.engine.calls.hosts import HostGuard
+from robota.engine.calls.jobs import follow_job, report_planted
+from robota.engine.calls.pending import PendingCall
+from robota.engine.events import Events
+from robota.engine.open_session import OpenSession
+from robota.engine.planning.plans import keep
+from robota.engine.policy import Policy
+from robota.engine.recording import to_the_end
+from robota.engine.rights import AgentRights
+from robota.engine.sandboxing import Sandboxing
+from robota.permissions.gate import Judgement
+from robota.sessions.session import Session
+from robota.tools.base import CallContext, Prepared, Workspace
+from robota.tools.files.changes import is_current, stale
+from robota.tools.files.locking import file_lock
+
+RunTool = Callable[[CallContext], Awaitable[None]]  # it leaves the result in the pending call
+
+
+class CallExecutor:
+    def __init__(
+        self,
+        policy: Policy,
+        rights: AgentRights,
+        session: OpenSession,
+        sandbox: Sandboxing,
+        hosts: HostGuard,
+        log: Session,
+        events: Events,
+        workspace: Callable[[], Workspace],
+        reading_slots: asyncio.Semaphore,
+    ) -> None:
+        self._policy, self._rights, self._session = policy, rights, session
+        self._sandbox, self._hosts, self._log = sandbox, hosts, log
+        self._events, self._workspace, self._reading_slots = events, workspace, reading_slots
+
+    def context(self, pending: PendingCall, judged: Judgement, change: FileChange | None) -> CallContext:
+        return CallContext(
+            self._workspace(),
+            change,
+            room=pending.room,
+            keep=partial(keep, self._log, self._events),
+            spelt_out=partial(self._policy.gate.spells_out, mode=judged.mode),
+            is_offered=self._rights.is_offered,
+            on_output=lambda text: self._events.emit(ToolOutput(pending.call.id, text)),
+        )
+
+    async def execute(
+        self,
+        pending: PendingCall,
+        prepared: Prepared,
+        judged: Judgement,
+        context: CallContext,
+        *,
+        only_reads: bool,
+    ) -> None:
+        """Run the tool, with what undo needs in order to take back its changes."""
+        self._events.emit(ToolStarted(pending.call))
+        run = partial(_run_tool, pending, prepared, only_reads)
+        if change := context.change:
+            async with file_lock(change.path, context.workspace.root):
+                await to_the_end(self._change_file(pending, prepared, context, change, run))
+        elif isinstance(prepared.access, READING):
+            async with self._reading_slots:
+                await run(context)
+        elif self._policy.gate.only_reads(judged):
+            await self._run_placed(pending, judged, context, run)
+        else:
+            async with self._session.recorder.watching(judged.line):
+                await self._run_placed(pending, judged, context, run)
+
+    async def _run_placed(
+        self, pending: PendingCall, judged: Judgement, context: CallContext, run: RunTool
+    ) -> None:
+        """Run a shell line where the gate places it: in the sandbox, or outside."""
+        session, events, backend = self._session, self._events, self._sandbox.backend
+        placement = self._policy.gate.placement(judged)
+        if not (isinstance(judged.access, ShellLine) and placement.confined):
+            if backend.is_busy:  # a job may have planted something for this call's git
+                report_planted(session, events, await asyncio.to_thread(backend.sweep))
+            await run(replace(context, on_job=partial(follow_job, session, events, None)))
+            return
+        from robota.engine.calls.sandboxed import SandboxedCommand
+
+        command = SandboxedCommand(
+            backend,
+            self._policy,
+            self._rights,
+            self._hosts,
+            session,
+            events,
+            pending.call,
+            judged.access,
+            placement,
+        )
+        try:
+            await run(await command.enter(context))
+        finally:
+            notices = [] if command.is_job else await command.leave()
+        pending.result = await command.explained(pending.result, notices)
+
+    async def _change_file(
+        self, pending: PendingCall, prepared: Prepared, context: CallContext, change: FileChange, run: RunTool
+    ) -> None:
+        """Runs with the file locked, so undo records the very bytes that are replaced."""
+        if not await asyncio.to_thread(is_current, change):
+            if pending.approved or not prepared.tool.preview:
+                raise stale(change.path, context.workspace)
+            fresh = await prepared.tool.preview(prepared.args, context.workspace)
+            if fresh.path != change.path:  # the gate judged the old one
+                raise stale(change.path, context.workspace)
+            change = fresh
+        await self._session.recorder.will_write(change)
+        await run(replace(context, change=change))
+
+
+async def _run_tool(pending: PendingCall, prepared: Prepared, only_reads: bool, context: CallContext) -> None:
+    started, so_far = time.monotonic(), [ToolResult("")]
+    try:
+        result = await prepared.tool.run(prepared.args, replace(context, on_stop=so_far.append))
+    except asyncio.CancelledError:
+        if not only_reads:
+            pending.result = _interrupted(so_far[-1])
+        raise
+    pending.result = replace(result, seconds=round(time.monotonic() - started, 3))
+
+
+def _interrupted(so_far: ToolResult) -> ToolResult:
+    text = f"{so_far.text}\nThe user stopped this call, perhaps half-way.".lstrip("\n")
+    return ToolResult(text, True, cut_short="stopped", shown=so_far.shown_text)

@@ -1,0 +1,131 @@
+"""Running the hooks of one event side by side, in plain view."""
+
+import asyncio
+import json
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from robota.core.errors import RobotaError
+from robota.core.events import HookStarted
+from robota.core.messages import Json
+from robota.engine.events import Events
+from robota.engine.hooks.result import HookResult
+from robota.engine.open_session import OpenSession
+from robota.engine.policy import Policy
+from robota.engine.subagents.subagent import Subagent
+from robota.sessions.entries import Note
+from robota.sessions.log import LOG_NAME
+from robota.sessions.session import Session
+from robota.settings.hooks import Hook
+from robota.system.text import as_outside_text, clean
+
+_MOST_CHARACTERS = 10_000  # of one text for the model; the whole then goes to a file
+_MOST_SHOWN = 1_000
+_SLOW_SECONDS = 10
+
+
+class HookStopError(RobotaError):
+    """A hook ended the run."""
+
+
+class HookRunner:
+    """For one agent: `log` is the one that hears what its hooks say."""
+
+    def __init__(
+        self, policy: Policy, session: OpenSession, log: Session, events: Events, subagent: Subagent | None
+    ) -> None:
+        self._policy, self._session, self._log = policy, session, log
+        self._events, self._subagent = events, subagent
+
+    def matching(self, event: str, name: str = "") -> list[Hook]:
+        return [hook for hook in self._policy.settings.hooks if hook.event == event and hook.matches(name)]
+
+    async def fire(self, hooks: Sequence[Hook], facts: Json, *, undoable: bool = False) -> list[HookResult]:
+        """What each said, in the order of the settings. `undoable` makes their changes part of the turn."""
+        if not hooks:
+            return []
+        stdin = json.dumps(self._common_facts(hooks[0].event) | facts).encode() + b"\n"
+        once_each = {(hook.command, hook.args, hook.background, hook.fault): hook for hook in hooks}.values()
+        for hook in once_each:
+            if hook.background:
+                self._session.start_hook(self._in_background(hook, stdin))
+        awaited = [hook for hook in once_each if not hook.background]
+        async with (
+            self._session.recorder.watching() if undoable and awaited else nullcontext(),
+            asyncio.TaskGroup() as group,
+        ):
+            tasks = [group.create_task(self._in_foreground(hook, stdin)) for hook in awaited]
+        return [task.result() for task in tasks]
+
+    def tell_model(self, answers: Sequence[HookResult], *, blocked: str = "") -> None:
+        """Their context, and with the verb `blocked`, their objections."""
+        for said in answers:
+            if said.context:
+                self._log.add(Note(f"{said.hook} says: {said.context}"))
+            if blocked and said.blocks:
+                self._log.add(Note(said.explain(blocked)))
+
+    def _common_facts(self, event: str) -> Json:
+        mode = self._policy.mode
+        return {
+            "session_id": self._log.id,
+            "transcript_path": str(self._log.directory / LOG_NAME),
+            "cwd": str(self._policy.settings.cwd),
+            "hook_event_name": event,
+            "permission_mode": mode.name if mode.name in ("auto", "dontAsk") else mode.policy,
+        } | ({"agent_id": self._subagent.id, "agent_type": self._subagent.name} if self._subagent else {})
+
+    async def _in_foreground(self, hook: Hook, stdin: bytes) -> HookResult:
+        self._events.emit(HookStarted(str(hook), hook.status_message))
+        slow = f"The {hook} is still running. It has {hook.timeout:g} s in all."
+        reminder = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._events.notice, slow)
+        try:
+            return await self._run(hook, stdin)
+        finally:
+            reminder.cancel()
+
+    async def _in_background(self, hook: Hook, stdin: bytes) -> None:
+        """It decides nothing, as the event has passed. The model hears of it with the next request."""
+        try:
+            said = await self._run(hook, stdin)
+        except asyncio.CancelledError:
+            self._events.notice(f"The {hook} was stopped, as the session ended.")
+            raise
+        self.tell_model([said], blocked="objects")
+
+    async def _run(self, hook: Hook, stdin: bytes) -> HookResult:
+        from robota.engine.hooks.output import understand  # a start without hooks need not load these
+        from robota.engine.hooks.process import run_command
+
+        settings = self._policy.settings
+        said = understand(hook, await run_command(hook, stdin, settings.root, settings.command_environment))
+        if said.failure:
+            self._events.notice(f"The {hook} in {hook.source} {said.failure}.")
+        if said.message:
+            self._events.notice(brief(said.message))
+        return replace(
+            said,
+            reason=self._bounded(as_outside_text(said.reason)),
+            context=self._bounded(as_outside_text(said.context)),
+            new_output=said.new_output and self._bounded(said.new_output, 5 * _MOST_CHARACTERS),
+        )
+
+    def _bounded(self, text: str, limit: int = _MOST_CHARACTERS) -> str:
+        text = clean(text)
+        if len(text) <= limit:
+            return text
+        path = self._session.scratch / f"hook-{os.urandom(4).hex()}.log"
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.write_text(text, "utf-8")
+            where = f"The longer text is in {path}"
+        except OSError as error:
+            where = f"It could not be saved: {error.strerror}"
+        self._events.notice(f"A hook's output was cut to {limit:,} characters. {where}.")
+        return f"{text[: limit // 2]}\n[Cut here. {where}]\n{text[-limit // 2 :]}"
+
+
+def brief(text: str) -> str:
+    return text if len(text) <= _MOST_SHOWN else f"{text[:_MOST_SHOWN]} [...]"

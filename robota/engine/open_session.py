@@ -1,0 +1,45 @@
+"""What the main agent and its subagents share for as long as a session is open."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from robota.engine.recording import Recorder
+from robota.execution.process.jobs import Jobs
+from robota.sessions.entries import Note
+from robota.sessions.session import Session
+
+T = TypeVar("T")
+
+_LAST_HOOK_SECONDS = 2  # that a hook in the background is given when its session ends
+
+
+class OpenSession:
+    def __init__(self, log: Session, recorder: Recorder) -> None:
+        self.log, self.recorder = log, recorder  # the log is the main agent's
+        self.scratch, self.jobs = log.directory / "jobs", Jobs()
+        self._hooks: set[asyncio.Task[Any]] = set()  # those that run in the background
+
+    def tell(self, text: str) -> None:
+        """A note for the main agent, since a subagent may have ended by now."""
+        self.log.add(Note(text))
+
+    def ending_jobs(self) -> list[str]:
+        """A line for each job that closing the session would end."""
+        running = (job for job in self.jobs.list() if job.running)
+        return [f"Ending job {job.id}: {' '.join(job.command.split())[:200]}" for job in running]
+
+    def start_hook(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        self._hooks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._hooks.discard)
+        return task
+
+    async def close(self) -> None:
+        if self._hooks:
+            _, late = await asyncio.wait(self._hooks, timeout=_LAST_HOOK_SECONDS)
+            for task in late:
+                task.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+        await self.jobs.close()
+        self.recorder.close()
+        self.log.close()

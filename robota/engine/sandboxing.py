@@ -1,0 +1,56 @@
+"""From the gate's rules to the sandbox: whether it works, what a command may reach, and where its /tmp is."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from robota.core.errors import RobotaError
+from robota.core.modes import Mode
+from robota.execution.sandbox.bubblewrap import Bubblewrap, Confinement
+from robota.permissions.gate import Gate
+from robota.permissions.placement import Placement
+from robota.settings.resolved import Settings
+
+
+class Sandboxing:
+    def __init__(self, backend: Bubblewrap) -> None:
+        self.backend = backend
+        self._checked_for: Gate | None = None
+
+    def check(self, gate: Gate, mode: Mode) -> None:
+        """Raises UsageError if the mode needs a sandbox, and that does not work here."""
+        if gate.is_sandboxed(mode) and gate is not self._checked_for:
+            self.backend.check(gate.workspace)
+            self._checked_for = gate
+
+    def own_tmp(self) -> str:
+        """The folder that commands know as /tmp. Empty until a mode has needed the sandbox."""
+        with suppress(OSError, RobotaError):  # a command reports why the folder cannot be made
+            return str(self.backend.temporary) if self._checked_for else ""
+        return ""
+
+    def relocate(self, path: Path, gate: Gate, mode: Mode) -> Path:
+        """The file tools see the sandbox's /tmp. What only the user's /tmp holds is still found there."""
+        if not (gate.is_sandboxed(mode) and gate.may_read(path, mode)):
+            return path
+        if not (own := self.backend.in_tmp(path, gate.workspace, gate.environment)):
+            return path
+        is_new = mode.sandboxed and not os.path.lexists(path)
+        return own if is_new or os.path.lexists(own) else path
+
+
+def confinement(
+    gate: Gate, settings: Settings, mode: Mode, placement: Placement | None = None, logs: Path | None = None
+) -> Confinement:
+    """It walks the workspace, so call it in a thread."""
+    return Confinement(
+        writable=gate.workspace,
+        protected=[*gate.protected_paths(), *gate.guarded_paths(mode)],
+        hidden=[*gate.denied_paths(mode), *settings.credential_files],
+        network=gate.network(mode),
+        environment=settings.command_environment,
+        hides_tokens=mode.sandboxed,
+        logs=logs,
+        git_places=[*map(Path, placement.git_places)] if placement else (),
+        tracking=placement.tracking if placement else frozenset(),
+    )
