@@ -1,4 +1,4 @@
-"""What WebFetch makes of a response. tests/engine/test_web_fetch.py has what it may reach."""
+"""What WebFetch makes of a response. tests/engine/calls/test_web_fetch.py has what it may reach."""
 
 import gzip
 import io

@@ -62,9 +62,8 @@ class Compactor:
         conversation = self._log.state.conversation
         budget = min(_KEPT_TOKENS, _KEPT_SHARE * self._model.info.context_window, conversation.tokens / 2)
         unread = _unread(conversation.messages)
-        if (needed := sum(map(estimate_tokens, unread))) <= _UNREAD_SHARE * space_after_prefix(
-            conversation, self._model.info
-        ):
+        needed = sum(map(estimate_tokens, unread))
+        if needed <= _UNREAD_SHARE * space_after_prefix(conversation, self._model.info):
             budget = max(budget, needed)
         split = _first_kept(conversation.messages, budget if keep_recent else 0)
         older = conversation.messages[:split]
