@@ -1,3 +1,3 @@
-from tests.hooks.conftest import hooks as hooks
+from tests.engine.hooks.conftest import hooks as hooks
 from tests.tools.conftest import call as call
 from tests.tools.conftest import work as work
