@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from robota.core.errors import UsageError
+from robota.core.events import Delta, Event
 from robota.engine.actions.opening import open_session
 from robota.engine.events import Events
 from robota.engine.facade import Engine
@@ -12,7 +13,8 @@ from robota.engine.requests.choosing import check_budget_is_measurable
 from robota.engine.requests.providers import ProviderPool
 from robota.engine.sandboxing import Sandboxing
 from robota.engine.services import Services
-from robota.execution.sandbox.bubblewrap import Bubblewrap
+from robota.execution.process.launcher import LAUNCHER
+from robota.execution.sandbox.choosing import LazyBackend
 from robota.provider.base import Provider
 from robota.provider.connect import connect
 from robota.sessions.catalog import find_session, newest_session
@@ -43,7 +45,10 @@ def assemble(
         header = find_session(resume)
     for model in settings.flags.fallback_models:
         check_budget_is_measurable(settings, settings.connection, model)
-    events, providers, sandbox = Events(), ProviderPool(connect), Bubblewrap()
+    events, providers, sandbox = Events(), ProviderPool(connect), LazyBackend()
+    events.subscribe(_warm_up_for_calls)
+    if settings.hooks:  # one may run before the first request
+        LAUNCHER.warm_up()
     servers = Servers(settings.mcp_servers, events.notice)
     toolbox, unknown_tools = chosen_tools(settings.flags, servers)
     services, closing = Services(events, providers, toolbox, Sandboxing(sandbox)), AsyncExitStack()
@@ -55,3 +60,9 @@ def assemble(
     warnings = policy.warnings
     agent, notices = open_session(services, policy, log)
     return Engine(services, agent, [*unknown_tools, *warnings, *notices], closing)
+
+
+def _warm_up_for_calls(event: Event) -> None:
+    """The launcher starts while the model writes its first call, so neither that nor start-up waits."""
+    if isinstance(event, Delta) and event.kind == "call":
+        LAUNCHER.warm_up()

@@ -17,7 +17,7 @@ from robota.core.errors import UsageError
 from robota.core.messages import Json, Reply, ToolResult
 from robota.core.models import ModelInfo
 from robota.engine.facade import Engine
-from robota.execution.sandbox.availability import find_bubblewrap
+from robota.execution.sandbox.choosing import pick_backend
 from robota.frontends.repl.app import Repl, live_screen
 from robota.frontends.repl.printer import QUIET, STDIN, can_draw
 from robota.frontends.repl.terminal import Terminal
@@ -131,7 +131,7 @@ async def run_demo() -> int:
 def _sandbox_obstacle() -> str:
     """Why the sandbox cannot be used here, or "" if it can."""
     try:
-        find_bubblewrap()
+        pick_backend().check()
     except UsageError as error:
         return str(error).partition(". ")[0]  # the remedy that follows is for real work
     return ""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from robota.core.errors import UsageError
-from robota.execution.sandbox.availability import find_bubblewrap
+from robota.execution.sandbox.choosing import pick_backend
 from tests.support import ROBOTA, git
 
 pytest.register_assert_rewrite("tests.fake_api")
@@ -81,6 +81,6 @@ def robota(project):
 @pytest.fixture(scope="session")
 def bubblewrap():
     try:
-        find_bubblewrap()
+        pick_backend().check()
     except UsageError as error:
         pytest.skip(str(error))

@@ -16,7 +16,7 @@ from robota.cli import options
 from robota.cli.common import settings_from
 from robota.cli.mcp import tried
 from robota.core.errors import RobotaError
-from robota.execution.sandbox.availability import find_bubblewrap
+from robota.execution.sandbox.choosing import pick_backend
 from robota.policy.check import Judge
 from robota.policy.lint import lint
 from robota.provider.base import ProviderError
@@ -171,7 +171,7 @@ def _program(name: str, if_missing: Literal["warn", "FAIL"], advice: str) -> Out
 
 def _sandbox(wanted: bool) -> Outcome:
     try:
-        program = find_bubblewrap()
+        program = pick_backend().check()
     except RobotaError as error:
         return Outcome("FAIL", str(error)) if wanted else Outcome("warn", f"off, and unavailable. {error}")
     return Outcome(

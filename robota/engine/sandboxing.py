@@ -6,14 +6,15 @@ from pathlib import Path
 
 from robota.core.errors import RobotaError
 from robota.core.modes import Mode
-from robota.execution.sandbox.bubblewrap import Bubblewrap, Confinement
+from robota.execution.sandbox.backend import Backend, Confinement
 from robota.permissions.gate import Gate
 from robota.permissions.placement import Placement
+from robota.permissions.sandbox_paths import HiddenPaths, ProtectedPaths
 from robota.settings.resolved import Settings
 
 
 class Sandboxing:
-    def __init__(self, backend: Bubblewrap) -> None:
+    def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self._checked_for: Gate | None = None
 
@@ -42,11 +43,10 @@ class Sandboxing:
 def confinement(
     gate: Gate, settings: Settings, mode: Mode, placement: Placement | None = None, logs: Path | None = None
 ) -> Confinement:
-    """It walks the workspace, so call it in a thread."""
     return Confinement(
         writable=gate.workspace,
-        protected=[*gate.protected_paths(), *gate.guarded_paths(mode)],
-        hidden=[*gate.denied_paths(mode), *settings.credential_files],
+        protected=ProtectedPaths(gate, mode),
+        hidden=HiddenPaths(gate, mode, settings.credential_files),
         network=gate.network(mode),
         environment=settings.command_environment,
         hides_tokens=mode.sandboxed,

@@ -5,7 +5,7 @@ import statistics
 from functools import partial
 
 from robota.core.errors import UsageError
-from robota.execution.sandbox.availability import find_bubblewrap
+from robota.execution.sandbox.choosing import pick_backend
 from tests.bench.measure import QuickApi, in_turn, run, show
 from tests.fake_api import calls, says
 from tests.support import git, write
@@ -24,7 +24,7 @@ def step_seconds(project, mode, command, *flags):
 
 def report(project):
     try:
-        find_bubblewrap()
+        pick_backend().check()
     except UsageError as error:
         print(f"  Skipped: {error}")
         return

@@ -71,19 +71,19 @@ def job_choices(cmd: Invocation) -> dict[str, str]:
 
 
 async def port(cmd: Invocation, argument: str) -> None:
-    loopback = cmd.sandbox.backend.loopback
+    ports = cmd.sandbox.backend.ports
     is_port = argument.isascii() and argument.isdigit() and len(argument) < 6 and 0 < int(argument) < 65_536
     if not (is_port or argument in ("", "close")):
         raise UsageError("Use /port, /port NUMBER or /port close.")
-    if not loopback:
+    if not ports:
         raise UsageError("No command has run behind the sandbox's own network, so there is no port to open.")
     if is_port:
-        await loopback.publish(int(argument))
+        await ports.publish(int(argument))
     elif argument:
-        loopback.unpublish()
-    for inside, outside in loopback.published.items():
+        ports.unpublish()
+    for inside, outside in ports.published.items():
         cmd.out.say(f"Port {inside} of the sandbox is at ", (f"http://127.0.0.1:{outside}", "strong"))
-    if not loopback.published:
+    if not ports.published:
         cmd.out.say("No port of the sandbox is open. /port NUMBER opens one.")
 
 

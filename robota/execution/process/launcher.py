@@ -18,6 +18,11 @@ class Launcher:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._lock = threading.Lock()  # a program may run sessions in several threads
 
+    def warm_up(self) -> None:
+        """Start the launcher ahead of need, without waiting for it."""
+        with self._lock, suppress(OSError):  # `launch` tries again, and reports it
+            self._running = self._running or _start()
+
     def launch(self, descriptors: Sequence[int]) -> None:
         """Hand a new supervisor its channel and streams. A launcher that has died is replaced."""
         with self._lock:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from robota.core.access import Address
+from robota.execution.sandbox.findings import Finding, RefusedHost, UnreachableHost
 from robota.execution.sandbox.streams import Stream, copy, join
 from robota.system import addresses, proxies
 
@@ -19,8 +21,13 @@ _FOR_THE_PROXY = ("host", "connection", "keep-alive", "proxy-connection", "proxy
 
 
 class _Failure(Exception):
-    def __init__(self, status: str, text: str) -> None:
-        self.status, self.text = status, text
+    def __init__(self, finding: RefusedHost | UnreachableHost) -> None:
+        self.finding = finding
+        self.status = "403 Forbidden" if isinstance(finding, RefusedHost) else "502 Bad Gateway"
+
+
+def _refused(address: Address, cause: Literal["rules", "private address"], reason: str) -> _Failure:
+    return _Failure(RefusedHost(f"The sandbox refused {address}: {reason}", address, cause, reason))
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +83,7 @@ class Request:
 class Proxy:
     refusal: Callable[[Address], Awaitable[str]]  # why the host may not be reached; empty if it may
     spelt_out: Callable[[str, int], bool]  # whether a rule names this private address
-    report: Callable[[str], None]  # takes each failure, since programs often hide the proxy's answer
+    report: Callable[[Finding], None]  # takes each failure, since programs often hide the proxy's answer
     environment: Mapping[str, str]  # the user's, which may name a proxy of their own
 
     async def serve(self, client: Stream) -> None:
@@ -89,13 +96,13 @@ class Proxy:
         try:
             await self._pass_on(request, client)
         except _Failure as failure:
-            self.report(failure.text)
-            await _answer(client, failure.status, failure.text)
+            self.report(failure.finding)
+            await _answer(client, failure.status, failure.finding.text)
 
     async def _pass_on(self, request: Request, client: Stream) -> None:
         address = request.address
         if refusal := await self.refusal(address):
-            raise _Failure("403 Forbidden", f"The sandbox refused {address}: {refusal}")
+            raise _refused(address, "rules", refusal)
         try:
             scheme = "https" if request.method == "CONNECT" else "http"
             hosts, proxy = await proxies.route(
@@ -104,10 +111,10 @@ class Proxy:
             upstream = urlsplit(proxy) if proxy else None
             server = await (_dial_proxy(upstream) if upstream else _dial(hosts, address.port))
         except addresses.PrivateAddress as error:
-            raise _Failure("403 Forbidden", f"The sandbox refused {address}: {error}.") from None
+            raise _refused(address, "private address", f"{error}.") from None
         except (OSError, ValueError) as error:
             cause = f"{address} is allowed, but could not be reached: {str(error) or 'it timed out'}."
-            raise _Failure("502 Bad Gateway", cause) from None
+            raise _Failure(UnreachableHost(cause, address)) from None
         with closing(server.writer):
             if request.method != "CONNECT":
                 server.writer.write(request.head(upstream))
@@ -117,9 +124,8 @@ class Proxy:
                 server.writer.write(request.head(upstream))
                 status = (await _read_head(server.reader)).partition(b"\r\n")[0].decode("latin-1")
                 if not re.match(r"\S+ 2", status):
-                    raise _Failure(
-                        "502 Bad Gateway", f"The user's proxy answered {status[:80]!r} for {address}."
-                    )
+                    cause = f"The user's proxy answered {status[:80]!r} for {address}."
+                    raise _Failure(UnreachableHost(cause, address))
             client.writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
             await join(client, server)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.namespaces import ONLY_LOOPBACK, ORDINARY_USER
+from tests.execution.sandbox.namespaces import ONLY_LOOPBACK, ORDINARY_USER
 from tests.support import REPOSITORY
 
 FOLDER = Path(__file__).with_name("isolated")

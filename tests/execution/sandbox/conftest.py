@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from tests.sandbox.namespaces import is_isolated
+from tests.execution.sandbox.namespaces import is_isolated
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 
-from robota.execution.sandbox.stand_ins import StandIns
+from robota.execution.sandbox.bubblewrap.mount_placeholders import MountPlaceholders
 from robota.system.paths import names_in, real
 
 SYSTEM = ("--dev", "/dev", "--proc", "/proc")
 TMP = Path("/tmp")
 
 
-class View(Enum):
+class MountKind(Enum):
     """What a command finds at a path, and below it as far as the next mount."""
 
     WRITABLE = "--bind"
@@ -22,74 +22,74 @@ class View(Enum):
     MASKED = "masked"
 
 
-class Layout(dict[Path, View]):
+class Layout(dict[Path, MountKind]):
     """The mounts of one command. Every path is free of links."""
 
-    def at(self, path: Path) -> View:
-        while (view := self.get(path)) is None:
+    def at(self, path: Path) -> MountKind:
+        while (kind := self.get(path)) is None:
             path = path.parent
-        return view
+        return kind
 
     def reveal(self, paths: Iterable[Path]) -> None:
         """Keep what commands rely on, although it lies in a directory that the sandbox replaces."""
         for path in paths:
-            if os.path.exists(path) and path not in self and self.at(path) is View.PRIVATE:
-                self[path] = View.READ_ONLY
+            if os.path.exists(path) and path not in self and self.at(path) is MountKind.PRIVATE:
+                self[path] = MountKind.READ_ONLY
 
-    def protect(self, path: Path, stand_ins: StandIns, content: bytes | None = None) -> None:
-        """Make it read-only. If it is absent, a directory stands in for it, or a file with `content`."""
+    def protect(self, path: Path, placeholders: MountPlaceholders, content: bytes | None = None) -> None:
+        """Make it read-only. If it is absent, its placeholder is a directory, or a file with `content`."""
         given, path = path, real(path)
         if given != path or path.is_symlink():
             for link in filter(os.path.islink, (given, *given.parents)):
                 self.freeze(real(link.parent))  # nothing can be mounted on a link, so it could be replaced
         while not os.path.isdir(path.parent):
             path, content = path.parent, None
-        if self.at(path) is View.WRITABLE and stand_ins.occupy(path, content):
-            self[path] = View.READ_ONLY
+        if self.at(path) is MountKind.WRITABLE and placeholders.occupy(path, content):
+            self[path] = MountKind.READ_ONLY
 
     def freeze(self, directory: Path, *, except_hidden: bool = False) -> None:
         """Nothing can be added to it or taken from it, but what it holds stays writable."""
-        if self.at(directory) is not View.WRITABLE:
+        if self.at(directory) is not MountKind.WRITABLE:
             return
-        self[directory] = View.READ_ONLY
+        self[directory] = MountKind.READ_ONLY
         for child in children(directory):
             if not child.is_symlink() and not (except_hidden and child.name.startswith(".")):
-                self.setdefault(child, View.WRITABLE)
+                self.setdefault(child, MountKind.WRITABLE)
 
     def mask(self, paths: Iterable[Path]) -> None:
         for path in sorted({real(path) for path in paths}):
-            if os.path.exists(path) and self.at(path) in (View.WRITABLE, View.READ_ONLY):
-                self[path] = View.MASKED
-        for path in [path for path in self if View.MASKED in map(self.get, path.parents)]:
+            if os.path.exists(path) and self.at(path) in (MountKind.WRITABLE, MountKind.READ_ONLY):
+                self[path] = MountKind.MASKED
+        for path in [path for path in self if MountKind.MASKED in map(self.get, path.parents)]:
             del self[path]
 
     def pin(self) -> None:
         """Make each writable parent of a mount a mount too. Renaming it would otherwise free the path."""
         for parent in {parent for path in self for parent in path.parents}:
-            if self.at(parent) is View.WRITABLE:
-                self[parent] = View.WRITABLE
+            if self.at(parent) is MountKind.WRITABLE:
+                self[parent] = MountKind.WRITABLE
 
-    def arguments(self, temporary: Path, extra: Iterable[tuple[View, Path, Path]]) -> list[str]:
-        """`extra` are mounted last, each as (view, source, place), and may lie in a masked directory."""
+    def arguments(self, temporary: Path, extra: Iterable[tuple[MountKind, Path, Path]]) -> list[str]:
+        """`extra` are mounted last, each as (kind, source, place), and may lie in a masked directory."""
         mounts: list[str] = []
         seals: list[str] = []
-        for path, view in sorted(self.items()):  # parents first
+        for path, kind in sorted(self.items()):  # parents first
             name = str(path)
-            if view is View.PRIVATE:
+            if kind is MountKind.PRIVATE:
                 mounts += ["--bind", str(temporary), name] if path == TMP else ["--tmpfs", name]
-            elif view is not View.MASKED:
-                mounts += [view.value, name, name, *(SYSTEM if name == "/" else ())]
+            elif kind is not MountKind.MASKED:
+                mounts += [kind.value, name, name, *(SYSTEM if name == "/" else ())]
             elif path.is_dir():
                 mounts += ["--tmpfs", name]
                 seals += ["--remount-ro", name]
             else:
                 mounts += ["--ro-bind", os.devnull, name]  # a bind mount refuses to open a device
-        for view, source, place in extra:
-            mounts += [view.value, str(source), str(place)]
+        for kind, source, place in extra:
+            mounts += [kind.value, str(source), str(place)]
         return mounts + seals
 
-    def having(self, view: View) -> list[Path]:
-        return [path for path, each in self.items() if each is view]
+    def having(self, kind: MountKind) -> list[Path]:
+        return [path for path, each in self.items() if each is kind]
 
 
 def children(directory: Path) -> list[Path]:
@@ -97,7 +97,7 @@ def children(directory: Path) -> list[Path]:
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
-    """A value that changes whenever the file does. None if it is absent, or an empty stand-in."""
+    """A value that changes whenever the file does. None if it is absent, or an empty placeholder."""
     try:
         status = path.stat()
     except OSError:

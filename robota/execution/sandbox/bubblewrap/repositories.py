@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from robota.execution.sandbox.layout import Layout, View, children, stamp
-from robota.execution.sandbox.stand_ins import StandIns, lock
+from robota.execution.sandbox.bubblewrap.layout import Layout, MountKind, children, stamp
+from robota.execution.sandbox.bubblewrap.mount_placeholders import MountPlaceholders, lock
 from robota.system import git, git_config
 from robota.system.atomic import write_atomically
 from robota.system.paths import real
 
-# The parts of a git directory that name programs, or lead to something that does. Each has what stands in
-# for it if it is absent: a directory, or a file whose content changes nothing.
+# The parts of a git directory that name programs, or lead to something that does. Each has a placeholder
+# for when it is absent: a directory, or a file whose content changes nothing.
 _SEALED = {
     **dict.fromkeys(("hooks", "modules", "worktrees", "remotes", "branches")),
     "config": b"",
@@ -82,7 +82,7 @@ class Repository:
                 words = re.findall(r"""[^\s!"';&|]+""", each.value)
                 yield from filter(os.path.isfile, (self.tree / os.path.expanduser(word) for word in words))
 
-    def open(self, layout: Layout, stand_ins: StandIns, tracking: frozenset[str]) -> None:
+    def open(self, layout: Layout, placeholders: MountPlaceholders, tracking: frozenset[str]) -> None:
         """Make git's data writable, but for the sealed parts.
 
         Git keeps a branch's upstream in `config`. So for a line that only works on branches that file stays
@@ -92,13 +92,13 @@ class Repository:
         if tracking and not self._runs_programs(tracking):
             del sealed["config"]
         for directory in dict.fromkeys((self.common, self.own)):
-            layout[directory] = View.WRITABLE
+            layout[directory] = MountKind.WRITABLE
             for name, content in sealed.items():
-                layout.protect(directory / name, stand_ins, content)
+                layout.protect(directory / name, placeholders, content)
         others = [path for path in self.sources_of_programs() if real(path) != self.common / "config"]
         for path in (*others, self.own / "gitdir"):
             if os.path.exists(path) and real(path) not in (self.own, self.common):
-                layout.protect(path, stand_ins)
+                layout.protect(path, placeholders)
 
     def _runs_programs(self, verbs: frozenset[str]) -> bool:
         idle = _OTHER_HOOKS if verbs & {"commit", "merge"} else _OTHER_HOOKS | _COMMIT_HOOKS

@@ -1,6 +1,6 @@
 """Something to mount on, where a path that no command may create is absent.
 
-Removing a stand-in would lift the mount in every sandbox, so each holder keeps a shared lock on it and the
+Removing a placeholder would lift the mount in every sandbox, so each holder keeps a shared lock on it and the
 last to leave removes it. The sticky bit tells it from something of the user's, also after a crash.
 """
 
@@ -14,7 +14,7 @@ from pathlib import Path
 from robota.system.paths import names_in
 
 
-class StandIns:
+class MountPlaceholders:
     def __init__(self) -> None:
         self._held: dict[Path, int] = {}
         self._cleanup = ExitStack()
@@ -29,7 +29,7 @@ class StandIns:
             try:
                 _create(path, content)
             except FileExistsError:
-                if not _is_stand_in(path, is_file=content is not None):
+                if not _is_placeholder(path, is_file=content is not None):
                     return True
             except PermissionError:
                 if path.parent.stat().st_uid == os.getuid():  # a command could give itself the right
@@ -78,7 +78,7 @@ def _vacate(path: Path, descriptor: int, content: bytes | None) -> None:
     os.close(descriptor)
 
 
-def _is_stand_in(path: Path, is_file: bool) -> bool:
+def _is_placeholder(path: Path, is_file: bool) -> bool:
     try:
         mode = path.lstat().st_mode
     except FileNotFoundError:

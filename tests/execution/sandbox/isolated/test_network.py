@@ -10,7 +10,9 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
+from robota.core.access import Address
 from robota.core.events import Answer, ApprovalRequested, Notice
+from robota.engine.calls.sandboxed import SandboxedCommand
 from robota.system import addresses
 from robota.system.proxies import proxy_for
 from tests.fake_api import call
@@ -234,3 +236,20 @@ def test_the_commands_own_variables_choose_the_proxy():
     assert proxy_for("http", "10.0.0.1", 80, environment) is None
     assert proxy_for("https", "files.invalid", 443, environment) is None
     assert proxy_for("http", "files.invalid", 80, environment) == "http://proxy.invalid:3128"
+
+
+async def test_a_finished_command_has_each_refused_host_as_a_fact(auto, site, names, monkeypatch):
+    commands, enter = [], SandboxedCommand.enter
+    monkeypatch.setattr(SandboxedCommand, "enter", lambda it, call: commands.append(it) or enter(it, call))
+    allowed = site()
+    names["inner.invalid"] = ["127.0.0.3"]
+    hosts = ["denied.invalid", "denied.invalid", "inner.invalid", "gone.invalid", allowed.address]
+    settings = allowing("WebFetch(domain:*.invalid)", allowed.rule, deny=["WebFetch(domain:denied.invalid)"])
+
+    [result] = await auto(settings).run("; ".join(f"curl -so /dev/null http://{host}" for host in hosts))
+
+    denied, inner = commands[0].blocked
+    assert (denied.address, denied.cause) == (Address("denied.invalid", 80), "rules")
+    assert "deny rule WebFetch(domain:denied.invalid)" in denied.reason
+    assert (inner.address, inner.cause) == (Address("inner.invalid", 80), "private address")
+    assert "gone.invalid is allowed, but could not be reached" in result.text and len(allowed.seen) == 1

@@ -4,106 +4,81 @@ import fcntl
 import hashlib
 import os
 import shutil
-import socket
 import stat
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from robota.core.errors import ToolError
-from robota.execution.sandbox import planted, variables
-from robota.execution.sandbox.availability import ISOLATION, find_bubblewrap, find_nsenter
-from robota.execution.sandbox.layout import TMP, Layout, View, children
-from robota.execution.sandbox.loopback import Loopback
-from robota.execution.sandbox.repositories import Repository
-from robota.execution.sandbox.stand_ins import StandIns, lock
+from robota.execution.sandbox import variables
+from robota.execution.sandbox.backend import Confinement, HostRules
+from robota.execution.sandbox.bubblewrap import git_quarantine
+from robota.execution.sandbox.bubblewrap.availability import ISOLATION, find_bubblewrap, find_nsenter
+from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, children
+from robota.execution.sandbox.bubblewrap.loopback import Loopback
+from robota.execution.sandbox.bubblewrap.mount_placeholders import MountPlaceholders, lock
+from robota.execution.sandbox.bubblewrap.repositories import Repository
+from robota.execution.sandbox.bubblewrap.run import BubblewrapRun, RunPlan
 from robota.system import git
 from robota.system.atomic import write_atomically
 from robota.system.paths import data_dir, real
+from robota.system.scanning import one_look
 
 _MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
 _ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")  # programs in its bin need the rest of it
 
 
-@dataclass(frozen=True, slots=True)
-class Confinement:
-    """What one command may reach. It is worked out for each, since files come and go between commands."""
-
-    writable: Sequence[Path]  # the project's root comes first
-    protected: Sequence[Path]  # read-only, and if absent, kept from being created
-    hidden: Sequence[Path]
-    network: bool | Literal["rules"]
-    environment: Mapping[str, str]
-    hides_tokens: bool = False  # those in the environment
-    logs: Path | None = None  # of the session's jobs
-    git_places: Sequence[Path] = ()  # the command may write the data of the repositories that hold these
-    tracking: frozenset[str] = frozenset()  # its git verbs, if it may need to record a branch's upstream
-
-
-@dataclass(slots=True)
-class Cell:
-    """The sandbox of one command. `Bubblewrap.release` takes it back once the command has ended."""
-
-    layout: Layout
-    start: list[str] = field(default_factory=list)
-    proxy_listener: socket.socket | None = None
-    extra: list[tuple[View, Path, Path]] = field(default_factory=list)
-    settings: dict[str, str] = field(default_factory=dict)  # environment variables
-    cleanup: ExitStack = field(default_factory=ExitStack)
-    notices: list[str] = field(default_factory=list)
-
-    def wrap(self, argv: list[str], directory: Path) -> list[str]:
-        return [*self.start, "--chdir", str(directory), "--", *argv]
-
-
 class Bubblewrap:
-    """What commands share: a /tmp and a loopback. Its methods block, and may be called from threads."""
+    """The `Backend` for Linux. Its commands share a /tmp and a loopback."""
 
     def __init__(self) -> None:
-        self.loopback: Loopback | None = None
+        self._loopback: Loopback | None = None
         self._program = ""
         self._lock = threading.RLock()
         self._cleanup = ExitStack()
         self._directory: Path | None = None
-        self._stand_ins = StandIns()
-        self._watch = planted.Watch()
+        self._placeholders = MountPlaceholders()
+        self._watch = git_quarantine.Watch()
         self._watched: list[Path] = []
         self._repositories: dict[tuple[Path, git.Directories], Repository] = {}
-        self._running: list[Cell] = []
+        self._running: list[RunPlan] = []
 
-    def check(self, workspace: Sequence[Path]) -> None:
-        """Call this before the first command. Raises UsageError if the sandbox does not work here."""
+    def check(self, workspace: Sequence[Path] = ()) -> str:
         self._program = find_bubblewrap(workspace)
+        return self._program
 
-    def prepare(self, confinement: Confinement) -> Cell:
-        with self._lock, ExitStack() as unless_ready:
-            cell = Cell(_base_layout(confinement.writable, confinement.environment))
-            unless_ready.enter_context(cell.cleanup)
-            self._look_around(cell)
-            repositories = self._protect(cell.layout, confinement)
-            self._serve_git(cell, confinement, repositories)
-            self._furnish(cell, confinement)
-            cell.layout.pin()
-            cell.start = self._command_line(cell, confinement)
+    def new_run(self, confinement: Confinement, hosts: HostRules) -> BubblewrapRun:
+        return BubblewrapRun(confinement, hosts, self._prepare, self._release)
+
+    def _prepare(self, confinement: Confinement) -> RunPlan:
+        """The mounts are worked out for each command, since files come and go between commands."""
+        with one_look(), self._lock, ExitStack() as unless_ready:  # three walks of the workspace follow
+            protected, hidden = confinement.protected.paths(), confinement.hidden.paths()
+            plan = RunPlan(_base_layout(confinement.writable, confinement.environment))
+            unless_ready.enter_context(plan.cleanup)
+            self._look_around(plan)
+            repositories = self._protect(plan.layout, protected, hidden)
+            self._serve_git(plan, confinement, repositories)
+            self._add_own_mounts(plan, confinement)
+            plan.layout.pin()
+            plan.argv = self._command_line(plan, confinement)
+            plan.loopback = self._loopback
             unless_ready.pop_all()
-            self._running.append(cell)
-            return cell
+            self._running.append(plan)
+            return plan
 
-    def release(self, cell: Cell) -> list[str]:
+    def _release(self, plan: RunPlan) -> list[str]:
         """Returns what the user and the model must be told."""
         with self._lock:
-            if any(each is cell for each in self._running):
-                cell.cleanup.close()
-                cell.notices += self.sweep()
-                self._running = [each for each in self._running if each is not cell]
-            return cell.notices
+            if plan in self._running:
+                plan.cleanup.close()
+                plan.notices += self.sweep()
+                self._running.remove(plan)
+            return plan.notices
 
     def sweep(self) -> list[str]:
-        """Disarm what running commands have planted for git so far."""
         with self._lock:
             return self._watch.sweep(self._watched) if self._running else []
 
@@ -113,50 +88,51 @@ class Bubblewrap:
 
     @property
     def temporary(self) -> Path:
-        """What commands know as /tmp."""
         return self._own_directory() / "tmp"
 
     def in_tmp(self, path: Path, writable: Sequence[Path], environment: Mapping[str, str]) -> Path | None:
-        """Where the file lies that commands know by this name, if that is in their own /tmp."""
-        if path.is_relative_to(TMP) and _base_layout(writable, environment).at(path) is View.PRIVATE:
+        if path.is_relative_to(TMP) and _base_layout(writable, environment).at(path) is MountKind.PRIVATE:
             return self.temporary / path.relative_to(TMP)
         return None
 
-    def close(self) -> None:
-        """Call this once the last command has ended."""
-        for cell in list(self._running):
-            self.release(cell)
-        if self.loopback:
-            self.loopback.close()
-        self._stand_ins.close()
-        self._cleanup.close()
-        self._directory = self.loopback = None
+    @property
+    def ports(self) -> Loopback | None:
+        return self._loopback
 
-    def _look_around(self, cell: Cell) -> None:
+    def close(self) -> None:
+        for plan in list(self._running):
+            self._release(plan)
+        if self._loopback:
+            self._loopback.close()
+        self._placeholders.close()
+        self._cleanup.close()
+        self._directory = self._loopback = None
+
+    def _look_around(self, plan: RunPlan) -> None:
         """While another command runs, what is new may be its doing. Otherwise it is the user's."""
-        folders = cell.layout.having(View.WRITABLE)
-        cell.notices += self.sweep()
+        folders = plan.layout.having(MountKind.WRITABLE)
+        plan.notices += self.sweep()
         if not (self._running and set(folders) <= set(self._watched)):
             self._watched = list({*folders, *(self._watched if self._running else ())})
             self._watch.accept(self._watched)
 
-    def _protect(self, layout: Layout, confinement: Confinement) -> list[Repository]:
+    def _protect(self, layout: Layout, protected: Sequence[Path], hidden: Sequence[Path]) -> list[Repository]:
         """Returns the repositories in the workspace."""
-        marks = {path for path in (*self._watch.known, *confinement.protected) if path.name == ".git"}
+        marks = {path for path in (*self._watch.known, *protected) if path.name == ".git"}
         repositories = [each for each in map(self._repository, sorted(marks)) if each.own.is_dir()]
         repositories = [each for each in repositories if os.path.lexists(each.own / "HEAD")]
-        # A stand-in for an absent ~/.bash_profile would change how the user's own shells start.
+        # A placeholder for an absent ~/.bash_profile would change how the user's own shells start.
         layout.freeze(real(Path.home()), except_hidden=True)
         layout.reveal(path for each in repositories for path in (each.common, each.own))
         sources = [path for each in repositories for path in each.sources_of_programs()]
-        for path in dict.fromkeys((*confinement.protected, *marks, *sources)):
+        for path in dict.fromkeys((*protected, *marks, *sources)):
             linked = (child for child in children(path) if os.path.islink(child) and os.path.exists(child))
             for each in (path, *linked):
-                layout.protect(each, self._stand_ins)
+                layout.protect(each, self._placeholders)
         included = (real(path) for each in repositories for path in each.included(each.settings))
-        self._watch.keep_absent(path for path in included if layout.at(path) is View.WRITABLE)
-        sockets = [path for path in _host_sockets() if layout.at(path) is View.READ_ONLY]
-        layout.mask([*confinement.hidden, data_dir(), *sockets])
+        self._watch.keep_absent(path for path in included if layout.at(path) is MountKind.WRITABLE)
+        sockets = [path for path in _host_sockets() if layout.at(path) is MountKind.READ_ONLY]
+        layout.mask([*hidden, data_dir(), *sockets])
         return repositories
 
     def _repository(self, mark: Path) -> Repository:
@@ -165,72 +141,81 @@ class Bubblewrap:
             self._repositories[key] = Repository(key[0])
         return self._repositories[key]
 
-    def _serve_git(self, cell: Cell, confinement: Confinement, repositories: list[Repository]) -> None:
-        layout, masked = cell.layout, cell.layout.having(View.MASKED)
+    def _serve_git(self, plan: RunPlan, confinement: Confinement, repositories: list[Repository]) -> None:
+        layout, masked = plan.layout, plan.layout.having(MountKind.MASKED)
         written = {git.working_tree(real(place)) for place in confinement.git_places}
         for each in repositories:
-            if layout.at(each.own) is not View.READ_ONLY:
+            if layout.at(each.own) is not MountKind.READ_ONLY:
                 continue
             each.show_in_index()
             if each.tree in written:
-                self._open(cell, each, confinement)
-                cell.cleanup.callback(each.show_in_index)
-                each.hide_in_index(masked, cell.cleanup)
+                self._open(plan, each, confinement)
+                plan.cleanup.callback(each.show_in_index)
+                each.hide_in_index(masked, plan.cleanup)
             elif each.index_without(masked, copy := self._own_file(repr((each.tree, masked)).encode())):
-                cell.extra.append((View.READ_ONLY, copy, each.own / "index"))
-            unwanted = [path for path in (*masked, *self._stand_ins.empty) if each.tree in path.parents]
+                plan.extra.append((MountKind.READ_ONLY, copy, each.own / "index"))
+            unwanted = [path for path in (*masked, *self._placeholders.empty) if each.tree in path.parents]
             exclude = each.common / "info/exclude"
             if unwanted and exclude == real(exclude) and exclude.is_file():
-                cell.extra.append((View.READ_ONLY, self._holding(each.exclusions(unwanted)), exclude))
+                plan.extra.append((MountKind.READ_ONLY, self._holding(each.exclusions(unwanted)), exclude))
 
-    def _open(self, cell: Cell, repository: Repository, confinement: Confinement) -> None:
-        stand_ins = StandIns()
-        cell.cleanup.callback(stand_ins.close)
-        repository.open(cell.layout, stand_ins, confinement.tracking)
-        cell.settings |= variables.for_writing_git(confinement.environment, confinement.writable)
+    def _open(self, plan: RunPlan, repository: Repository, confinement: Confinement) -> None:
+        placeholders = MountPlaceholders()
+        plan.cleanup.callback(placeholders.close)
+        repository.open(plan.layout, placeholders, confinement.tracking)
+        plan.settings |= variables.for_writing_git(confinement.environment, confinement.writable)
         for directory in {repository.own, repository.common}:
-            cell.cleanup.callback(_sweep_stored_commands, cell, directory, planted.stored_commands(directory))
+            before = git_quarantine.stored_commands(directory)
+            plan.cleanup.callback(_sweep_stored_commands, plan, directory, before)
 
-    def _furnish(self, cell: Cell, confinement: Confinement) -> None:
+    def _add_own_mounts(self, plan: RunPlan, confinement: Confinement) -> None:
         """Add robota's own directories. The session's /tmp is also where the file tools say that it is."""
-        cell.settings["TMPDIR"] = str(TMP)
-        cell.extra.append((View.WRITABLE, self.temporary, self.temporary))
+        plan.settings["TMPDIR"] = str(TMP)
+        plan.extra.append((MountKind.WRITABLE, self.temporary, self.temporary))
         if confinement.logs and confinement.logs.is_dir():
-            cell.extra.append((View.READ_ONLY, real(confinement.logs), real(confinement.logs)))
+            plan.extra.append((MountKind.READ_ONLY, real(confinement.logs), real(confinement.logs)))
         if confinement.network or confinement.hides_tokens:
             project = real(git.directories(confinement.writable[0]).common)
             caches = real(data_dir()) / "caches" / _digest(os.fsencode(project))
             caches.mkdir(0o700, parents=True, exist_ok=True)
-            cell.extra.append((View.WRITABLE, caches, caches))
-            cell.settings |= variables.caches(caches)
-        if confinement.hides_tokens and cell.layout.get(npmrc := real(Path.home() / ".npmrc")) is View.MASKED:
+            plan.extra.append((MountKind.WRITABLE, caches, caches))
+            plan.settings |= variables.caches(caches)
+        npmrc = real(Path.home() / ".npmrc")
+        if confinement.hides_tokens and plan.layout.get(npmrc) is MountKind.MASKED:
             public = self._holding(variables.npmrc_without_secrets(npmrc))
-            cell.extra.append((View.READ_ONLY, public, public))
-            cell.settings["npm_config_userconfig"] = str(public)
+            plan.extra.append((MountKind.READ_ONLY, public, public))
+            plan.settings["npm_config_userconfig"] = str(public)
 
-    def _command_line(self, cell: Cell, confinement: Confinement) -> list[str]:
-        if len(cell.layout) > _MAX_MOUNTS:
+    def _command_line(self, plan: RunPlan, confinement: Confinement) -> list[str]:
+        if len(plan.layout) > _MAX_MOUNTS:
             raise ToolError(
-                f"The command did not run: the sandbox would have to cover {len(cell.layout):,} paths, and "
+                f"The command did not run: the sandbox would have to cover {len(plan.layout):,} paths, and "
                 f"can cover {_MAX_MOUNTS:,}. Rules that deny whole directories need fewer than single files.",
                 "Tell the user.",
             )
         entry: list[str] = []
         if confinement.network is not True:
-            if not (self.loopback and self.loopback.is_alive):
-                self.loopback = Loopback(self._program, find_nsenter())
-            entry = self.loopback.entry
+            if not (self._loopback and self._loopback.is_alive):
+                self._loopback = Loopback(self._program, find_nsenter())
+            entry = self._loopback.entry
             if confinement.network == "rules":
-                cell.proxy_listener = self.loopback.listen()
-                cell.settings |= variables.proxy(
-                    cell.proxy_listener.getsockname()[1], confinement.environment
+                plan.proxy_listener = self._loopback.listen()
+                plan.settings |= variables.proxy(
+                    plan.proxy_listener.getsockname()[1], confinement.environment
                 )
         # What a command leaves running becomes a job, unless it could go on writing git's data.
         options = ["--share-net", *(["--die-with-parent"] if confinement.git_places else [])]
-        for name, value in cell.settings.items():
+        for name, value in plan.settings.items():
             options += ["--setenv", name, value]
-        mounts = cell.layout.arguments(self.temporary, cell.extra)
-        return [*_unsetting(confinement, cell.settings), *entry, self._program, *ISOLATION, *options, *mounts]
+        mounts = plan.layout.arguments(self.temporary, plan.extra)
+        return [
+            *_unsetting(confinement, plan.settings),
+            *entry,
+            self._program,
+            *ISOLATION,
+            *options,
+            *mounts,
+        ]
 
     def _own_file(self, key: bytes) -> Path:
         return self._own_directory() / _digest(key)
@@ -256,16 +241,18 @@ def _unsetting(confinement: Confinement, settings: Mapping[str, str]) -> list[st
     return ["/usr/bin/env", *(f"-u{name}" for name in names)] if names else []
 
 
-def _sweep_stored_commands(cell: Cell, directory: Path, before: Mapping[Path, set[bytes]]) -> None:
-    cell.notices += planted.sweep_stored_commands(directory, before)
+def _sweep_stored_commands(plan: RunPlan, directory: Path, before: Mapping[Path, set[bytes]]) -> None:
+    plan.notices += git_quarantine.sweep_stored_commands(directory, before)
 
 
 def _base_layout(writable: Iterable[Path], environment: Mapping[str, str]) -> Layout:
-    layout = Layout({Path("/"): View.READ_ONLY})
+    layout = Layout({Path("/"): MountKind.READ_ONLY})
     # The host's sockets live in these, and a read-only mount does not stop a connection.
-    layout.update({real(name): View.PRIVATE for name in ("/tmp", "/run", "/var/run") if os.path.isdir(name)})
+    layout.update(
+        {real(name): MountKind.PRIVATE for name in ("/tmp", "/run", "/var/run") if os.path.isdir(name)}
+    )
     layout.reveal(_needed(environment))
-    layout.update({real(path): View.WRITABLE for path in writable if path.is_dir()})
+    layout.update({real(path): MountKind.WRITABLE for path in writable if path.is_dir()})
     return layout
 
 

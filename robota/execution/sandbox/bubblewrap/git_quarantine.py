@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from robota.execution.sandbox.layout import children, stamp
+from robota.execution.sandbox.bubblewrap.layout import children, stamp
 from robota.system import git, git_config
 from robota.system.paths import data_dir, real, shorten
 from robota.system.scanning import Entries, Picked, Scanner, look_again

@@ -7,7 +7,7 @@ import pytest
 from robota.core.access import ShellLine
 from robota.core.errors import UsageError
 from robota.core.modes import MODES
-from robota.execution.sandbox import availability
+from robota.execution.sandbox.bubblewrap import availability
 from robota.settings.load import load_settings
 from tests.permissions.scene import decide, make_gate, verdict
 from tests.support import shared_data, write

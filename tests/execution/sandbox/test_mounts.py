@@ -1,5 +1,6 @@
 """What a command can do under real bubblewrap."""
 
+import asyncio
 import socket
 import subprocess
 import sys
@@ -9,7 +10,9 @@ import pytest
 
 from robota.engine.policy import Policy
 from robota.engine.sandboxing import Sandboxing, confinement
-from robota.execution.sandbox.bubblewrap import Bubblewrap
+from robota.execution.sandbox.backend import CommandResult, HostRules
+from robota.execution.sandbox.choosing import pick_backend
+from robota.execution.sandbox.findings import BlockedPath, BlockedPort, Hint
 from robota.settings.load import load_settings
 from robota.system.paths import data_dir
 from robota.tools.toolbox import built_in
@@ -21,21 +24,27 @@ pytestmark = pytest.mark.usefixtures("bubblewrap")
 class Shell:
     def __init__(self, cwd):
         self.settings = load_settings(cwd)
-        self.sandbox = Bubblewrap()
+        self.sandbox = pick_backend()
         self.policy = Policy(self.settings, built_in().kinds, Sandboxing(self.sandbox))
         self.sandbox.check(self.policy.gate.workspace)
 
     def argv(self, script, mode="default"):
         self.policy.mode = self.settings.modes[mode]
-        self.cell = self.sandbox.prepare(confinement(self.policy.gate, self.settings, self.policy.mode))
-        return self.cell.wrap(["bash", "-c", script], self.settings.cwd)
+        reach = confinement(self.policy.gate, self.settings, self.policy.mode)
+        self.last_run = self.sandbox.new_run(reach, HostRules(pytest.fail, lambda *_: False, pytest.fail))
+        asyncio.run(self.last_run.start())
+        return self.last_run.wrap(["bash", "-c", script], self.settings.cwd)
 
     def run(self, script, mode="default"):
         """The output, which is first shown to come from a sandbox that started."""
         done = subprocess.run(self.argv(f"echo started; {script}", mode), capture_output=True, text=True)
-        self.sandbox.release(self.cell)
+        asyncio.run(self.last_run.finish())
         assert done.stdout.startswith("started\n"), done.stderr
         return done.stdout.removeprefix("started\n")
+
+    def report(self, script):
+        result = CommandResult(script, self.settings.cwd, self.run(f"({script}) 2>&1"), failed=True)
+        return asyncio.run(self.last_run.report(result))
 
     def can(self, script):
         return self.run(f"({script}) >/dev/null && echo yes") == "yes\n"
@@ -127,7 +136,7 @@ def test_a_workspace_that_holds_the_home_directory_leaves_start_up_files_alone(s
     assert names(home) == before
 
 
-def test_stand_ins_stay_until_the_last_robota_leaves_and_git_never_sees_them(shell, project):
+def test_placeholders_stay_until_the_last_robota_leaves_and_git_never_sees_them(shell, project):
     first, second = shell(), shell()
     first.run("true")
     script = "echo started; read; mkdir -p .robota; touch .robota/settings.json"
@@ -142,7 +151,7 @@ def test_stand_ins_stay_until_the_last_robota_leaves_and_git_never_sees_them(she
     assert names(project) == [".git"]
 
 
-def test_the_users_own_directories_and_a_stand_in_that_came_into_use_are_kept(shell, project):
+def test_the_users_own_directories_and_a_placeholder_that_came_into_use_are_kept(shell, project):
     (project / ".claude").mkdir()
     sh = shell()
     sh.run("true")
@@ -208,3 +217,24 @@ def test_sockets_outside_the_workspace_are_out_of_reach(shell, home):
 
 def test_a_command_has_no_capabilities_even_as_root(shell):
     assert shell().run("grep CapEff /proc/self/status").split() == ["CapEff:", "0" * 16]
+
+
+def test_a_run_reports_each_closed_path_that_it_met_as_a_fact(shell, project, home):
+    write(project / ".env", "hush")
+    write(project / "poetry.lock", "")
+    sh = shell(permissions={"deny": ["Read(.env)", "Edit(*.lock)"]})
+
+    report = sh.report("cat .env; cat .env; touch poetry.lock .git/config ~/file; cat absent.txt; ps")
+
+    assert [(type(each), each.path, each.cause) for each in report.blocked] == [
+        (BlockedPath, project / ".env", "hidden"),
+        (BlockedPath, project / "poetry.lock", "protected"),
+        (BlockedPath, project / ".git/config", "git"),
+        (BlockedPath, home.resolve() / "file", "outside the workspace"),
+    ]
+    assert [type(each) for each in report.findings[4:]] == [Hint]
+
+
+def test_a_run_reports_a_port_that_answers_only_outside(shell, port):
+    [blocked] = shell().report(f"exec 3<>/dev/tcp/127.0.0.1/{port}").blocked
+    assert (type(blocked), blocked.port) == (BlockedPort, port)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from robota.core.errors import UsageError
-from robota.execution.sandbox.layout import SYSTEM
+from robota.execution.sandbox.bubblewrap.layout import SYSTEM
 from robota.system.programs import distrust, find_program
 
 # Root keeps its capabilities under bubblewrap unless told otherwise, and could then undo every mount.

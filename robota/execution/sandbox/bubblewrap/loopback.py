@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from robota.core.errors import UsageError
+from robota.execution.sandbox.backend import LOOPBACK
 from robota.execution.sandbox.streams import Listener, Stream, join
 
-HOST = "127.0.0.1"
 # As /proc/net spells them: 127.0.0.1, and "any address" in IPv4 and IPv6.
 _ANSWERS_ON_LOOPBACK = ("0100007F", "7F000001", "0" * 8, "0" * 32)
 
@@ -53,7 +53,7 @@ class Loopback:
     async def connect(self, port: int) -> Stream:
         """To a command's server. Some listen on IPv6 alone when they are told `localhost`."""
         try:
-            return await self._connect(socket.AF_INET, HOST, port)
+            return await self._connect(socket.AF_INET, LOOPBACK, port)
         except OSError as refused:
             with suppress(OSError):
                 return await self._connect(socket.AF_INET6, "::1", port)
@@ -105,7 +105,7 @@ class Loopback:
 
     async def _lead_out(self, port: int, client: Stream) -> None:
         if self._may_leave(port):
-            await join(client, Stream(*await asyncio.open_connection(HOST, port)))
+            await join(client, Stream(*await asyncio.open_connection(LOOPBACK, port)))
 
     async def _connect(self, family: int, host: str, port: int) -> Stream:
         inside = self._socket(family)
@@ -144,7 +144,7 @@ def host_ports() -> set[int]:
 def _listening(listener: socket.socket, port: int) -> socket.socket:
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((HOST, port))
+        listener.bind((LOOPBACK, port))
         listener.listen()
     except OSError:
         listener.close()

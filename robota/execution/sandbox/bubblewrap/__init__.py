@@ -1,0 +1,1 @@
+"""The back end for Linux: mounts and namespaces, made by bubblewrap."""

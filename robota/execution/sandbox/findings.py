@@ -1,0 +1,60 @@
+"""What a confined command ran into, as facts. Each also carries its sentence for the model and the user."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from robota.core.access import Address
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hint(Finding):
+    """A likely cause, guessed from the command's text or output."""
+
+
+@dataclass(frozen=True, slots=True)
+class UnreachableHost(Finding):
+    """It was allowed, so the sandbox is not to blame."""
+
+    address: Address
+
+
+@dataclass(frozen=True, slots=True)
+class Blocked(Finding):
+    """Something that the sandbox kept from the command."""
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedHost(Blocked):
+    address: Address
+    cause: Literal["rules", "private address"]  # "rules" includes the user's answer to a question
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class BlockedPath(Blocked):
+    """The command or its error message named it, and it really is closed."""
+
+    path: Path
+    cause: Literal["hidden", "protected", "git", "outside the workspace"]  # all but the first are read-only
+
+
+@dataclass(frozen=True, slots=True)
+class BlockedPort(Blocked):
+    """The command named it, and it answers on the user's loopback but not inside."""
+
+    port: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunReport:
+    findings: tuple[Finding, ...] = ()  # each once, in the order in which to tell them
+
+    @property
+    def blocked(self) -> tuple[Blocked, ...]:
+        return tuple(each for each in self.findings if isinstance(each, Blocked))
