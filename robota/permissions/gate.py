@@ -294,7 +294,9 @@ class Gate:
 
     def _auto_allows(self, mode: Mode) -> bool:
         sandbox = self._settings.sandbox
-        return mode.sandboxed or (sandbox.enabled and sandbox.auto_allow and mode.policy == "acceptEdits")
+        if mode.sandboxed:  # the settings may have given `auto` a stricter policy
+            return mode.policy == "acceptEdits" or mode.bypasses
+        return sandbox.enabled and sandbox.auto_allow and mode.policy == "acceptEdits"
 
     def _read(self, access: ShellLine) -> Line:
         # The shell starts where the directory really is, so that is what `..` is relative to.

@@ -1,6 +1,7 @@
 """What asks in `auto`. Every command here is judged, and none is run."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -116,3 +117,15 @@ def test_the_remedy_for_apparmor_is_given_where_it_is_the_cause(home, monkeypatc
 
     with pytest.raises(UsageError, match=r"(?s)Ubuntu 24.04.*userns,.*/etc/apparmor.d/bwrap"):
         availability.find_bubblewrap()
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [("plan", "deny"), ("default", "ask"), ("acceptEdits", "allow"), ("bypassPermissions", "allow")],
+)
+def test_an_adjusted_auto_follows_its_policy_in_the_sandbox(project, policy, expected):
+    gate, mode = make_gate(project), replace(MODES["auto"], policy=policy)
+
+    judged = gate.judge("Bash", ShellLine("make", str(project)), mode)
+
+    assert (str(judged.decision.verdict), gate.placement(judged).confined) == (expected, True)
