@@ -21,4 +21,4 @@ async def hooks(cmd: Invocation, argument: str) -> None:
             + (": disableAllHooks is set." if settings.values.disable_all_hooks else ".")
         )
     cmd.out.warn(settings.hook_notices)
-    cmd.out.warn(f"Not trusted yet: {line}" for line in settings.untrusted if line.startswith("hooks."))
+    cmd.out.warn(f"Not trusted yet: {it.describe()}" for it in settings.waiting if it.key[0] == "hooks")

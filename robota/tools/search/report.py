@@ -27,7 +27,7 @@ class Report:
     limit: int
     room: int
     rows: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[SearchNote] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)
     results: int = 0  # those before the offset too
     size: int = 0
@@ -58,9 +58,12 @@ class Report:
         self.size += size
         return True
 
+    def note(self, fact: str, advice: str = "") -> None:
+        self.notes.append(SearchNote(fact, advice))
+
     def result(self, nothing: str, survey: Survey | None) -> ToolResult:
         unread = [name for name in sorted(self.unread) if self.scope.allows(name)]
-        notes = [*map(SearchNote, self.notes), *self._omissions(unread, survey)]
+        notes = [*self.notes, *self._omissions(unread, survey)]
         if self.results:
             nothing = f"Nothing at offset={self.offset}: the results end at {self.results}."
         elif self.stopped or unread:

@@ -90,11 +90,9 @@ class Search:
         survey = await surveying
         self.report.withheld = survey.denied
         if judging and not survey.denied and not survey.complete:
-            self.report.notes.append("Files that permission rules deny, if any, were withheld.")
+            self.report.note("Files that permission rules deny, if any, were withheld.")
         if not self.report.results and re.search(r"\\n|\n", query.pattern) and not query.multiline:
-            self.report.notes.append(
-                "Each line is matched alone. To match across lines, pass multiline=true."
-            )
+            self.report.note("Each line is matched alone.", "To match across lines, pass multiline=true.")
         return self.report.result("No matches.", survey)
 
     async def _grep(self, query: Query, numbered: bool) -> None:
@@ -227,6 +225,6 @@ class _Rows:
         self.leading.clear()
         if not self.report.rows and len("".join(rows).encode()) > self.report.room // 2:
             rows = rows[-5:]  # or no page could ever hold this match
-            self.report.notes.append("Some context was cut. Use Read to see it.")
+            self.report.note("Some context was cut.", "Use Read to see it.")
         if self.report.add(*rows, row) and self.report.rows:
             self.last_match = self.last_shown = name, number

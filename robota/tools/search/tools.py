@@ -122,11 +122,11 @@ async def grep(args: GrepArgs, call: CallContext) -> ToolResult:
     scope = await asyncio.to_thread(open_scope, path, names, call.workspace)
     report = Report(scope, args.offset, args.most, call.room)
     if scope.file and not any(names.select([scope.file])):
-        report.notes.append("The file filter does not apply, since path names a file.")
+        report.note("The file filter does not apply, since path names a file.")
     if args.output_mode != "content" and (
         args.context_lines or args.before or args.after or args.only_matching
     ):
-        report.notes.append("Context lines and -o apply only when outputMode is content.")
+        report.note("Context lines and -o apply only when outputMode is content.")
     return await Search(report).grep(query, numbered=args.numbered)
 
 
