@@ -51,7 +51,7 @@ async def run(
     events: asyncio.Queue[Event] = asyncio.Queue()
     engine.subscribe(events.put_nowait)
     if approve:
-        engine.attend()
+        engine.attend(by_script=True)
     try:
         engine.prompt(prompt)
         for notice in (*(f"Ignored until trusted: {line}" for line in settings.untrusted), *engine.notices):

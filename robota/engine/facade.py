@@ -61,10 +61,11 @@ class Engine:
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._events.subscribe(listener)
 
-    def attend(self, approval_seconds: float | None = None) -> None:
+    def attend(self, approval_seconds: float | None = None, *, by_script: bool = False) -> None:
         """From now on questions are asked. Until then, a call that needs approval is denied."""
         self._questions.attended, self._questions.timeout = True, approval_seconds
-        self._sessions.hooks.begin()
+        self._questions.by_script = by_script
+        self._sessions.begin()
 
     def start_servers(self) -> None:
         """Otherwise the MCP servers start when they are first needed."""
@@ -83,6 +84,7 @@ class Engine:
         await self._toolbox.servers.settle()
 
     async def close(self) -> None:
+        self._sessions.agent.session.monitor.enforcer.leave()
         self._runs.abort()
         self._questions.withdraw()
         await self._runs.settled()

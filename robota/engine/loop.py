@@ -152,6 +152,7 @@ class Loop:
         if is_full(self._log.state.conversation, agent.model.info):
             await agent.compactor.compact()
         while True:
+            await agent.session.monitor.check()
             await agent.server_tools.offer()
             await self._deliver(self._steers())
             await agent.surroundings.tell(at_prompt=False)

@@ -5,6 +5,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from robota.engine.recording import Recorder
+from robota.engine.watching.monitor import Monitor
 from robota.execution.process.jobs import Jobs
 from robota.sessions.entries import Note
 from robota.sessions.session import Session
@@ -15,10 +16,10 @@ _LAST_HOOK_SECONDS = 2  # that a hook in the background is given when its sessio
 
 
 class OpenSession:
-    def __init__(self, log: Session, recorder: Recorder) -> None:
-        self.log, self.recorder = log, recorder  # the log is the main agent's
+    def __init__(self, log: Session, recorder: Recorder, monitor: Monitor) -> None:
+        self.log, self.recorder, self.monitor = log, recorder, monitor  # the log is the main agent's
         self.scratch, self.jobs = log.directory / "jobs", Jobs()
-        self._hooks: set[asyncio.Task[Any]] = set()  # those that run in the background
+        self._background: set[asyncio.Task[Any]] = set()  # hooks, mostly
 
     def tell(self, text: str) -> None:
         """A note for the main agent, since a subagent may have ended by now."""
@@ -29,17 +30,17 @@ class OpenSession:
         running = (job for job in self.jobs.list() if job.running)
         return [f"Ending job {job.id}: {' '.join(job.command.split())[:200]}" for job in running]
 
-    def start_hook(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        self._hooks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._hooks.discard)
+    def in_background(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
         return task
 
     async def close(self) -> None:
-        if self._hooks:
-            _, late = await asyncio.wait(self._hooks, timeout=_LAST_HOOK_SECONDS)
+        if self._background:
+            _, late = await asyncio.wait(self._background, timeout=_LAST_HOOK_SECONDS)
             for task in late:
                 task.cancel()
             await asyncio.gather(*late, return_exceptions=True)
         await self.jobs.close()
-        self.recorder.close()
+        await self.monitor.close()
         self.log.close()

@@ -17,6 +17,7 @@ _MESSAGE_INSTEAD = Answer("no", "A message was sent instead.")
 class Questions:
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self.attended = False
+        self.by_script = False  # what answers expects only approvals and the questions that it causes
         self.offers = False  # only for a person, since a script could take an offer for an approval
         self.timeout: float | None = None  # for an approval
         self.after_run: asyncio.Task[None] | None = None  # asks what is to follow the last run
@@ -52,6 +53,13 @@ class Questions:
                 return None
             answer: str | None = (await self._wait(question, self.timeout))[1]
         return answer
+
+    async def consult(self, question: Question, is_too_late: Settled) -> tuple[Outcome, str | None]:
+        """As `offer`, for a choice that has a default where nobody answers. A script is not asked."""
+        async with self._one_approval:
+            if self.by_script or is_too_late():
+                return "unattended", None
+            return await self._wait(question, self.timeout)
 
     async def _wait(
         self, asked: ApprovalRequested | Question, timeout: float | None, is_settled: Settled | None = None
@@ -108,4 +116,5 @@ class Questions:
         if self.after_run:
             self.after_run.cancel()
         for asked in self.pending:
-            self.answer(asked.id, None)
+            if not (isinstance(asked, Question) and asked.interrupts):  # whatever it holds up ends it
+                self.answer(asked.id, None)

@@ -126,7 +126,7 @@ class Runs:
             loop.turns,
             state.usage - usage,
             state.cost - cost if agent.model.info.price or (state.cost and not state.unpriced) else None,
-            tuple(loop.denials),
+            (*loop.denials, *agent.session.monitor.enforcer.take_denials()),
             state.plan if proposed else None,
             tuple(self._queue),
             loop.stop_reason,
@@ -147,10 +147,7 @@ class Runs:
         self._begun = True
         try:
             if not self._aborted:
-                await self._sessions.hooks.ready()
-                if first:
-                    await first()
-                await loop.run()
+                await self._work(loop, first)
         except asyncio.CancelledError:
             return "aborted", ""
         except TurnLimitError as error:
@@ -168,6 +165,13 @@ class Runs:
             fault = f"{type(error).__name__}: {error}"
             return "failed", f"A fault in robota ended the run ({fault}). It can be resumed."
         return "aborted" if self._aborted else "done", ""
+
+    async def _work(self, loop: Loop, first: Prelude | None) -> None:
+        async with self._sessions.agent.session.monitor.watching():
+            await self._sessions.hooks.ready()
+            if first:
+                await first()
+            await loop.run()
 
     def require_idle(self) -> None:
         if self.running:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from robota.permissions.path_judge import Files
-from robota.permissions.reach import Reach
 from robota.permissions.rules import Rule
 from robota.permissions.ruleset import RuleSet
+from robota.permissions.searched_files import opens_restricted
 from robota.permissions.shell_patterns import Permit, join, spell
 from robota.shell.lines import ANYWHERE, DECLARATIONS, Command, Line
 from robota.shell.operands import expanded, targets
 from robota.shell.readonly import Reads, is_reader, reads
-from robota.shell.syntax import ASSIGNMENT, VARIABLE, Unreadable, Word
+from robota.shell.syntax import ASSIGNMENT, VARIABLE, Word
 from robota.shell.wrappers import Words, is_free_wrapper, split_git
 
 HARMLESS_VARIABLES = frozenset(
@@ -207,11 +207,8 @@ class Coverage:
             return False
         if found.follows_links or not self.rules.read_restrictions or not self._changes_nothing:
             return self.files.exposes(self.rules, directory, found.follows_links)
-        reach = Reach(self.line, (pattern for _, pattern in self.rules.read_restrictions))
-        try:
-            return any(reach.searched_by(command.program, found, name, place))
-        except Unreadable:
-            return True
+        patterns = [pattern for _, pattern in self.rules.read_restrictions]
+        return opens_restricted(command.program, found, name, place, patterns, self.line.environment)
 
     @cached_property
     def _changes_nothing(self) -> bool:

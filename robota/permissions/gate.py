@@ -30,6 +30,7 @@ from robota.permissions.path_patterns import ends
 from robota.permissions.placement import NEED_CREDENTIALS, OUTSIDE, Placement
 from robota.permissions.rules import READONLY, Kind, Rule, parse_rule
 from robota.permissions.ruleset import RuleSet
+from robota.permissions.scope import Approval, CallScope, GuardedPaths
 from robota.settings.resolved import RuleText, Settings
 from robota.shell.lines import Command, Line, read_line
 from robota.shell.operands import targets
@@ -74,6 +75,7 @@ class Gate:
         self._approved = self._parse(permissions.approved, "approved")
         self._granted: list[Rule] = []
         self._compiled: dict[Mode, RuleSet] = {}
+        self._guarded: dict[Mode, GuardedPaths] = {}
         excluded = [RuleText(text, "sandbox.exclude") for text in settings.sandbox.exclude]
         self._excluded = self._compile(self._parse(excluded, "allow"), MODES["default"])
         # `auto` confines git add and commit, which the setting's default does not.
@@ -191,6 +193,20 @@ class Gate:
     def protected_paths(self) -> list[Path]:
         return list(dict.fromkeys(self._files.protected))
 
+    def scope(self, mode: Mode, approval: Approval | None = None, *, is_hook: bool = False) -> CallScope:
+        """What a call has to leave as it is."""
+        rules = self._ruleset(mode)
+        if mode not in self._guarded or self._guarded[mode].rules is not rules:
+            self._guarded[mode] = GuardedPaths(self._files, rules)
+        return CallScope(self._guarded[mode], approval or Approval(), is_hook)
+
+    def approval(self, judged: Judgement, text: str, *, approved: bool) -> Approval:
+        """What a call may change although that needs an approval. `text` is the call as it was shown."""
+        if not (line := judged.line):
+            return Approval(text if approved else "")
+        judge = self._line_judge(judged.tool, line, OUTSIDE, self._ruleset(judged.mode))
+        return Approval(line.text, judge.written_paths()) if approved or judge.exact else Approval()
+
     def unasked(self, mode: Mode) -> str:
         """One line that says what runs without a prompt."""
         rules = self.rules(mode)
@@ -304,7 +320,8 @@ class Gate:
 
     def _line_judge(self, tool: str, line: Line, place: Placement, rules: RuleSet) -> LineJudge:
         sandboxed = self._auto_allows(rules.mode) and place.confined
-        return LineJudge(line, rules, self._files, rules.bare(tool, permits=True), sandboxed)
+        whole = rules.bare(tool, permits=True)
+        return LineJudge(line, rules, self._files, whole, confined=place.confined, sandboxed=sandboxed)
 
     def _decide(self, tool: str, access: Access, line: Line | None, rules: RuleSet) -> Decision:
         """The tool's own rules come first, then those about what it touches."""

@@ -4,20 +4,21 @@ import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from robota.core.access import ShellLine
 from robota.core.decisions import Part, Verdict
 from robota.core.modes import MODES
 from robota.permissions.coverage import Coverage
+from robota.permissions.irreversible import lasting_harm
 from robota.permissions.path_judge import Files
-from robota.permissions.path_patterns import PathPattern
-from robota.permissions.reach import Reach
+from robota.permissions.path_patterns import PathPattern, ends
 from robota.permissions.rules import Rule
 from robota.permissions.ruleset import RuleSet
 from robota.permissions.shell_patterns import Reading, Restriction, readings
 from robota.shell.lines import Command, Line
-from robota.shell.operands import Target, changed, named, targets
+from robota.shell.operands import Target, changed, named, swept_folders, targets
 from robota.shell.syntax import MAX_LENGTH, Unreadable
 
 _MAX_PATHS = 20_000
@@ -30,9 +31,12 @@ class Finding:
 
 
 class LineJudge:
-    def __init__(self, line: Line, rules: RuleSet, files: Files, whole: Rule | None, sandboxed: bool) -> None:
+    def __init__(
+        self, line: Line, rules: RuleSet, files: Files, whole: Rule | None, *, confined: bool, sandboxed: bool
+    ) -> None:
         """`whole` allows the whole tool. `sandboxed` says that the sandbox stands in for allow rules."""
-        self.line, self.rules, self.files, self.sandboxed = line, rules, files, sandboxed
+        self.line, self.rules, self.files = line, rules, files
+        self.confined, self.sandboxed = confined, sandboxed
         self.coverage = Coverage(line, rules, files)
         self.text = line.text.strip(" \t\n")
         self.subject = self.text if len(self.text) <= 2_000 else self.text[:200] + "..."
@@ -41,7 +45,6 @@ class LineJudge:
         self._readings = (
             {c: readings(c) for c in (*line.commands, *line.behind)} if rules.restrictions else {}
         )
-        self._reach = Reach(line, (pattern for _, pattern in rules.path_restrictions))
         self._paths = 0
 
     def findings(self, directory: str, tool: str = "Bash") -> list[Finding]:
@@ -57,6 +60,19 @@ class LineJudge:
             found = [finding for finding in found if finding.part.verdict and finding.about is None]
             found.append(Finding(self._unseen(self.subject, problem, files_too=True)))
         return list({finding.part: finding for finding in found}.values())
+
+    def written_paths(self) -> tuple[str, ...]:
+        """Those that the line names for writing, and that a question about it would name."""
+        paths = []
+        with suppress(Unreadable):
+            for command in self.line.commands:
+                paths += [path for action, path in named(command, self.line) if action != "Read"]
+                paths += [
+                    path for it in targets(command, self.line) if "Write" in it.tools for path in it.paths
+                ]
+        files = self.files
+        asked = (it for it in paths if files.is_protected(it) or files.restriction(self.rules, "Remove", it))
+        return tuple(dict.fromkeys(end for path in asked for end in ends(path)))
 
     def _judge_commands(self, found: list[Finding]) -> None:
         needs_rule = {c for c in self.line.commands if not self.coverage.is_free(c)}
@@ -144,15 +160,11 @@ class LineJudge:
                 yield rules.by_rule(command.subject, ShellLine, found, how)
                 if found.verdict is Verdict.DENY:
                     return
-        for path, sure in self._reach.changed_by(command):
-            if found := files.restriction(rules, "Write", path):
-                what = f"change {files.show(os.path.normpath(path))}, which matches"
-                if not sure:
-                    yield rules.at_best_ask(command.subject, ShellLine, f"could {what} {found.describe()}")
-                    continue
-                yield rules.by_rule(command.subject, ShellLine, found, f"would {what}")
-                if found.verdict is Verdict.DENY:
-                    return
+        # In the sandbox, what is outside the project or denied cannot be changed at all.
+        for folder, moves in () if self.confined else swept_folders(command, self.line):
+            if cause := lasting_harm(files, rules, folder, moves=moves):
+                yield rules.at_best_ask(command.subject, ShellLine, cause)
+                return
 
     def _covered(self, command: Command) -> Finding:
         rules, subject = self.rules, command.subject

@@ -27,7 +27,7 @@ _START_UP_FILES = (
     *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile"),
     *(".zshrc", ".zshenv", ".zprofile", ".zlogin", ".zlogout", ".kshrc", ".cshrc", ".tcshrc", ".gitconfig"),
 )
-_PROTECTED_NAMES = frozenset((*_PROTECTED_FOLDERS, *_START_UP_FILES, *_CLAUDE_FILES, ".envrc"))
+PROTECTED_NAMES = frozenset((*_PROTECTED_FOLDERS, *_START_UP_FILES, *_CLAUDE_FILES, ".envrc"))
 _PER_PROCESS = re.compile(r"/(proc/|dev/(fd/|std))")  # these lead elsewhere for the command than for us
 INSTALLED = ("node_modules", "site-packages")  # large, and replaced whole by their installers
 MAX_ENTRIES = 200_000
@@ -84,7 +84,7 @@ class Files:
         for end in map(fold, ends(path)):
             # A project may itself live below such a folder, as worktrees in .claude do.
             rest = below(end, fold(self.root))
-            if not _PROTECTED_NAMES.isdisjoint((end if rest is None else rest).split("/")):
+            if not PROTECTED_NAMES.isdisjoint((end if rest is None else rest).split("/")):
                 return True
             for guarded in self._guarded:
                 if below(end, guarded) is not None and (rest is None or not below(fold(self.root), guarded)):
@@ -93,11 +93,15 @@ class Files:
                     return True
         return False
 
+    def protected_in_project(self) -> list[str]:
+        """Folded, and but for those that their name protects."""
+        inside = ((path, below(path, fold(self.root))) for path in self._guarded)
+        return [path for path, rest in inside if rest and PROTECTED_NAMES.isdisjoint(rest.split("/"))]
+
     def plants(self, source: str, target: str) -> bool:
-        """Whether copying the directory `source` over `target` writes something protected."""
-        ways = (
-            below(end, each) for path in self.protected for end in ends(str(path)) for each in ends(target)
-        )
+        """Whether copying the folder `source` over `target` writes a protected path outside the project."""
+        outside = (end for path in self.protected for end in ends(str(path)) if below(end, self.root) is None)
+        ways = (below(end, each) for end in outside for each in ends(target))
         return any(way and os.path.lexists(os.path.join(source, way)) for way in ways)
 
     def restriction(self, rules: RuleSet, action: str, path: str) -> Rule | None:

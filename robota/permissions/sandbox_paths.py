@@ -8,7 +8,7 @@ from robota.core.access import Access, ReadPath, WritePath
 from robota.core.modes import Mode
 from robota.execution.sandbox.backend import PathGlob
 from robota.permissions.gate import Gate
-from robota.permissions.path_judge import _PROTECTED_NAMES
+from robota.permissions.path_judge import PROTECTED_NAMES
 from robota.permissions.path_patterns import PathPattern, ends
 
 
@@ -32,7 +32,7 @@ class ProtectedPaths:
 
     def patterns(self) -> list[PathGlob]:
         gate = self.gate
-        at_any_depth = (PathGlob(base, name) for base in gate.workspace for name in sorted(_PROTECTED_NAMES))
+        at_any_depth = (PathGlob(base, name) for base in gate.workspace for name in sorted(PROTECTED_NAMES))
         return [*map(PathGlob, gate.protected_paths()), *at_any_depth, *_denials(gate, self.mode, WritePath)]
 
     def paths(self) -> list[Path]:

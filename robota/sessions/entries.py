@@ -12,8 +12,9 @@ from pydantic import Field, TypeAdapter
 from robota.core.messages import Checklist, Json, Message, Plan, Prefix, Usage
 from robota.sessions.upgrade import upgraded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
+Resolution = Literal["put back", "left", "dismissed"]
 Topic = Literal["surroundings", "sandbox", "servers", "instructions"]
 
 
@@ -90,9 +91,9 @@ class Compacted:
 
 @dataclass(frozen=True, slots=True)
 class Remark:
-    """For people alone: how a run was cut short, or why a mentioned file was not attached."""
+    """For people alone: how a run was cut short, why a file was not attached, or what was put back."""
 
-    kind: Literal["failed", "stopped", "not attached"]
+    kind: Literal["failed", "stopped", "not attached", "denied"]
     text: str
     type: Literal["remark"] = "remark"
 
@@ -122,11 +123,28 @@ class Damaged:
 
 @dataclass(frozen=True, slots=True)
 class Watching:
-    """Something is about to run that may change any file. A `Changed` that is `watched` ends it."""
+    """Something is about to run that may change any file. A `Checked` or a `watched` change ends it."""
 
     turn: int
     mark: Json | None  # where undo's copy of the project stood, if there is one
+    running: tuple[Json, ...] = ()  # each call, with its mode and what the user approved of it
+    undoable: bool = True
     type: Literal["watching"] = "watching"
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """What a watch found changed that the rules guard, if anything, and what became of that."""
+
+    call_id: str = ""
+    breaches: tuple[
+        Json, ...
+    ] = ()  # each with its path, how it changed, the cause, and any failure to mend it
+    resolution: Resolution | None = None
+    displaced: str = ""  # the folder with the versions that gave way
+    refs: tuple[str, ...] = ()  # likewise for commits
+    discarded: tuple[str, ...] = ()  # commits that the agent made, and that are on no branch
+    type: Literal["checked"] = "checked"
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +188,7 @@ class Redone:
 
 # What a rewind takes back.
 ConversationEntry = Message | Compacted | Plan | Checklist | Note | Refused | Remark
-FileEntry = Watching | Changed | Reversing | Undone | Redone
+FileEntry = Watching | Checked | Changed | Reversing | Undone | Redone
 Entry = ConversationEntry | FileEntry | Opened | NewPrefix | Chosen | Judged | Spent | Dropped | Damaged
 
 Shown = Message | Compacted | Remark  # what a transcript is made of

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from robota.core.messages import Json
-from robota.sessions.entries import Changed, FileEntry, Opened, Redone, Reversing, Undone, Watching
+from robota.sessions.entries import Changed, Checked, FileEntry, Opened, Redone, Reversing, Undone, Watching
 
 
 class Batch(NamedTuple):
@@ -20,6 +20,7 @@ class FileHistory:
     by_turn: dict[int, list[Batch]] = field(default_factory=dict)  # every turn that could change a file
     spent: set[int] = field(default_factory=set)  # the turns that undo has taken back or stepped past
     undone: dict[int, tuple[Opened, Undone]] = field(default_factory=dict)  # not yet redone, oldest first
+    discarded: set[str] = field(default_factory=set)  # commits that a call must not bring back
     # Begun and not ended. In a stored session that means that robota was killed.
     watching: Watching | None = None
     reversing: tuple[Opened, Reversing] | None = None
@@ -27,6 +28,9 @@ class FileHistory:
     def add(self, number: int, entry: FileEntry) -> None:
         if isinstance(entry, Watching):
             self.watching = entry
+        elif isinstance(entry, Checked):
+            self.watching = None
+            self.discarded.update(entry.discarded)
         elif isinstance(entry, Reversing):
             self.reversing = self.place, entry
         else:

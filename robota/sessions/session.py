@@ -27,7 +27,7 @@ from robota.sessions.entries import (
 from robota.sessions.log import Log
 from robota.sessions.state import State
 from robota.system.atomic import write_atomically
-from robota.system.paths import COPY_NAME, names_in
+from robota.system.paths import COPY_NAME, data_dir, names_in
 from robota.system.text import count
 
 _LOCK_NAME = "lock"
@@ -179,11 +179,17 @@ def transcript(log: Log) -> list[tuple[int, Shown]]:
     ]
 
 
+def displaced_dir(session_id: str) -> Path:
+    """For what gave way to a put-back. That may be the user's work, so it outlasts an unsaved session."""
+    return data_dir() / "displaced" / session_id
+
+
 def delete_session(header: Header) -> None:
     lock = _lock_of(header.directory)
     _acquire(lock, header.id, "Quit that one first.")
     try:
         shutil.rmtree(header.directory)
+        shutil.rmtree(displaced_dir(header.id), ignore_errors=True)
     finally:
         lock.release()
 

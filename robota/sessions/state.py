@@ -149,6 +149,7 @@ class State:
                 self._reshape(entry)
             case (
                 entries.Watching()
+                | entries.Checked()
                 | entries.Changed()
                 | entries.Reversing()
                 | entries.Undone()

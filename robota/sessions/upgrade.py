@@ -8,6 +8,9 @@ def upgraded(entry: Json) -> Json:
         return entry | {"attached": sum(not it.startswith("<robota>") for it in entry.get("notes", ()))}
     if entry["type"] == "note" and "topic" not in entry:
         return entry | _topic_of(entry["text"])
+    if entry["type"] == "watching" and "running" not in entry:
+        unknown = {"id": "", "name": "a command", "input": {}, "mode": "", "hook": False}
+        return entry | {"running": [unknown | {"approval": {"text": "", "paths": []}}]}
     return entry
 
 

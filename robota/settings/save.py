@@ -53,6 +53,12 @@ def add_entries(root: Path, entries: Sequence[Entry], file: str) -> list[Entry]:
     return new
 
 
+def local_files(root: Path) -> list[Path]:
+    """Those that saving in LOCAL may write."""
+    path = _holder(root, LOCAL) / LOCAL
+    return [real(path), real(path.with_name(".gitignore"))]
+
+
 def has_key(root: Path, key: Key, file: str) -> bool:
     path = user_dir() / "settings.json" if file == USER else _holder(root, file) / file
     if not path.exists() or (file != USER and is_home(root)):

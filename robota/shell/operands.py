@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from robota.shell.changes import Change, changes
 from robota.shell.expand import expand_braces, expand_tilde
 from robota.shell.lines import ANYWHERE, Command, Line
+from robota.shell.options import parse_loosely
 from robota.shell.readonly import reads
 from robota.shell.syntax import Redirect, Word, program_name
 from robota.shell.wrappers import split_git
+from robota.shell.written_operands import Written, written
 
 _STREAMS = re.compile(r"/dev/(null|stdin|stdout|stderr|fd/[0-2])")
 _LISTS = {"ls", "tree", "du", "find", "git ls-files", "git ls-tree", "git status", "git shortlog"}
@@ -95,12 +96,52 @@ def named(command: Command, line: Line) -> Iterator[tuple[str, str]]:
     yield from ((change.action, os.path.join(place, change.name)) for place, change in changed(command, line))
 
 
-def changed(command: Command, line: Line) -> Iterator[tuple[str, Change]]:
+def changed(command: Command, line: Line) -> Iterator[tuple[str, Written]]:
     """Each change that the command's arguments spell out, with the directory that its names start in."""
     for words, place in runs(command, line):
         if not reads(words):
-            found = changes(words[0], words[1:], place)
+            found = written(words[0], words[1:], place)
             yield from ((place, change) for change in found if not _STREAMS.fullmatch(change.name))
+
+
+def swept_folders(command: Command, line: Line) -> Iterator[tuple[str, bool]]:
+    """Each folder in which the command may change files that it does not name, and whether it moves them."""
+    for (program, *arguments), place in runs(command, line):
+        yield from ((folder, False) for folder in _swept_by(program, arguments, place))
+    for place, change in changed(command, line):
+        path = os.path.join(place, change.name)
+        if change.name.startswith("$") and not os.path.lexists(path):  # as after `find` or before `xargs`
+            yield from ((folder, change.moves) for folder in _folders_in_line(line))
+        elif change.source and os.path.isdir(os.path.join(place, change.source)):
+            yield path, False
+        elif change.deep and os.path.isdir(path) and not (change.action == "Remove" and os.path.islink(path)):
+            yield path, change.moves
+
+
+def _swept_by(program: str, arguments: list[str], place: str) -> list[str]:
+    given, first = (
+        parse_loosely(arguments, "" if program == "git" else "-Cd --directory"),
+        "".join(arguments[:1]),
+    )
+    if program == "find" and "-delete" in arguments:
+        return _folders_among(arguments, place) or [place]
+    unpacks = program.endswith("tar") and (given.has("-x --extract") or re.match(r"[a-zA-Z]*x", first))
+    if unpacks or program in ("unzip", "patch"):
+        return [os.path.join(place, *given.values("-Cd --directory"))]
+    takes_untracked = first == "clean" or (first == "stash" and given.has("-au --all --include-untracked"))
+    return [place] if program == "git" and takes_untracked and not given.has("-n --dry-run") else []
+
+
+def _folders_in_line(line: Line) -> list[str]:
+    """Those that its listing commands name, or else run in."""
+    listers = (
+        run for each in line.commands if each.captured or each.program == "find" for run in runs(each, line)
+    )
+    return [folder for words, place in listers for folder in _folders_among(words[1:], place) or [place]]
+
+
+def _folders_among(arguments: list[str], place: str) -> list[str]:
+    return [path for name in arguments if name and os.path.isdir(path := os.path.join(place, name))]
 
 
 def _keeps_names_to_itself(line: Line) -> bool:

@@ -1,30 +1,38 @@
 """One session's undo data. The session log holds the checkpoints; this holds the contents that they name."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from robota.core.messages import FileChange
 from robota.execution.changes import writers
+from robota.execution.changes.changeset import ChangeSet
 from robota.execution.changes.contents import Contents, State, missing_parents
+from robota.execution.changes.copies import NotCoveredError
+from robota.shell.lines import Line
 from robota.system.paths import real
 from robota.system.text import clean
 from robota.undo import planning, restoring
-from robota.undo.checkpoint import Checkpoint
+from robota.undo.assessing import Assessment
+from robota.undo.checkpoint import Checkpoint, Findings
 from robota.undo.describing import ChangedFile, Describer
+from robota.undo.origins import Origins
 from robota.undo.planning import Restore, Skipped, Step
-from robota.undo.watching import Mark, Watcher
 
-__all__ = ["ChangedFile", "Mark", "Restore", "Skipped", "Step", "UndoStore"]
+__all__ = ["ChangedFile", "Restore", "Skipped", "Step", "UndoStore"]
 MayRead = Callable[[Path], bool]
+
+MAX_STORED_BYTES = 1_000_000_000
+_FOUND_LATE = "it was written unnoticed, as through a memory map, and perhaps not by a command"
 
 
 class UndoStore:
     """Every method blocks, and one runs at a time."""
 
-    def __init__(self, directory: Path, root: Path, cwd: Path) -> None:
+    def __init__(self, directory: Path, root: Path) -> None:
         self._contents = Contents(directory)
         self.root = real(root)
-        self.watcher = Watcher(self._contents, root, cwd, self._notice)
+        self._origins = Origins()
         self._notices: dict[str, bool] = {}  # to whether it has been taken
 
     def record(self, change: FileChange) -> Checkpoint:
@@ -38,6 +46,36 @@ class UndoStore:
             checkpoint = Checkpoint(str(path), before, after, False, mode, mode, hard_linked=linked)
         self._announce([checkpoint])
         return checkpoint
+
+    def expect(self, lines: Sequence[Line | None]) -> str:
+        """Call this just before these run. Returns why there is no room for their changes, if so."""
+        self._origins.begin(lines)
+        try:
+            is_full = self._contents.size() > MAX_STORED_BYTES
+        except OSError as error:
+            return str(error)
+        return f"this session has over {MAX_STORED_BYTES // 10**6} MB of undo data" if is_full else ""
+
+    def assess(self, changes: ChangeSet) -> Findings:
+        """Save what it takes to undo these changes."""
+        if changes.unwatched:
+            return self.missed(
+                f"Undo covers Write and Edit here, but not what commands change: {changes.unwatched}."
+            )
+        try:
+            return Assessment(changes, self._contents, self._origins, self._notice).findings()
+        except (NotCoveredError, OSError) as error:
+            return self.missed(f"What a command changed cannot be undone: {error}.")
+
+    def assess_late(self, changes: ChangeSet) -> Findings:
+        """For changes that only a later scan found."""
+        self._origins.begin([None])
+        found = Findings() if changes.unwatched else self.assess(changes)
+        return Findings(tuple(replace(it, doubt=_FOUND_LATE) for it in found.checkpoints), lost=found.lost)
+
+    def missed(self, gap: str) -> Findings:
+        self._notice(gap)
+        return Findings(gaps=(gap,), lost="files that undo could not watch")
 
     def take_notices(self) -> list[str]:
         fresh = [text for text, taken in self._notices.items() if not taken]

@@ -25,7 +25,7 @@ async def test_a_session_of_format_1_opens_whole_goes_on_and_can_be_undone(start
     agent, reversals = driver.agent, driver.reversals
 
     assert driver.engine.notices == []
-    assert [header.format_version for header in list_sessions()] == [2]
+    assert [header.format_version for header in list_sessions()] == [3]
     prompts = [message.text for _, message in reversals.prompts()]
     assert prompts == ["Plan the change", "Carry it out", "Déjà vu? 日本語"]
     assert (agent.policy.mode.name, agent.model.thinking, agent.log.state.plan.text) == (

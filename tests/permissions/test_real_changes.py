@@ -1,5 +1,6 @@
-"""Each line is judged, and then really run on scratch files, to show that the verdict was the true one."""
+"""Each line is really run on scratch files, to show that the verdict was the true one."""
 
+import os
 import shutil
 import subprocess
 import tarfile
@@ -7,20 +8,55 @@ import zipfile
 
 import pytest
 
+from robota.core.modes import MODES
+from robota.execution.changes.limits import MAX_FILE_BYTES
+from tests.execution.guard.scene import play
 from tests.permissions.scene import decide, make_gate, verdict
 from tests.support import git, write
 
 PATCH = "--- a/config/app.json\n+++ b/config/app.json\n@@ -1 +1 @@\n-local\n+patched\n"
 DENIED = ["Edit(config/*.json)", "Edit(/migrations/**)", "Read(.env)"]
 
-STOPPED = [
+NAMED = [
+    "cd template && cp --parents config/app.json ..",
+    "gzip config/app.json",
+    "sort -ro config/app.json notes.txt",
+    "perl -0pi -e s/local/x/ config/app.json",
+    "perl -0777 -pi.bak -e s/local/x/ config/app.json",
+    "sed -Ei s/local/x/ config/app.json",
+    "sed --in-pl s/local/x/ config/app.json",
+    "git restore config/app.json",
+    "git checkout -- config/app.json",
+    "cd config && rm $PWD/app.json",
+    "cd config && echo x > `pwd`/app.json",
+    "rm ${F:-config/app.json}",
+    'rm "${F-${G:-"config"}/app.json}"',
+    "F=1; rm ${F:+config/app.json}",
+    'D=config; rm -r "${D:?}"/*',
+    "F=config/app.json.bak; rm ${F%.*}",
+    "F=template/config/app.json; cp $F ${F#*/}",
+    'for f in template/config/*; do cp "$f" "${f/template/.}"; done',
+    "cd ${D:-config} && rm app.json",
+    "echo x > ${F:-config/app.json}",
+    'bash -c "rm ${F:-config/app.json}"',
+    "run=env; $run rm config/app.json",
+    "printf -v F %s config/app.json; rm $F",
+    "F=config; F+=/app.json; rm $F",
+    'files=({src,config}/app.json); rm "${files[@]}"',
+    "D=empty; D=config; cp template/config/app.json $D",
+    "for d in config empty; do cp template/config/app.json $d; done",
+    'set -- config/app.json; rm "$1"',
+    "while read f; do rm $f; done <<EOF\nnotes.txt\nconfig/app.json\nEOF",
+    "uniq notes.txt config/app.json",
+    "git rebase --autostash --exec 'rm migrations/1.sql' HEAD~1",
+]
+UNNAMED = [
     "cp -r template/config .",
     "cp -R template/. .",
     "cp -a template/* .",
     "cp -rT template/config config",
     "cp -rt . template/config",
     "cd template && cp -r config ..",
-    "cd template && cp --parents config/app.json ..",
     "cp -r fresh/config .",
     "cp -r linked/. links",
     "rsync -rtI template/ .",
@@ -32,9 +68,7 @@ STOPPED = [
     "rm -rf config",
     "mv config settings",
     "git mv config settings",
-    "gzip config/app.json",
     "gzip -r config",
-    "sort -ro config/app.json notes.txt",
     "find migrations -type f -exec sed -i s/one/two/ {} +",
     "find . -name '*.json' -exec sed -i s/local/x/ {} \\;",
     "find . -name '*.sql' -execdir rm {} +",
@@ -43,23 +77,16 @@ STOPPED = [
     "find . -name '*.sql' -delete",
     "find . -path ./migrations -prune -o -name '*.json' -print0 | xargs -0 rm",
     "for f in $(find . -name '*.sql'); do rm $f; done",
-    "perl -0pi -e s/local/x/ config/app.json",
-    "perl -0777 -pi.bak -e s/local/x/ config/app.json",
-    "sed -Ei s/local/x/ config/app.json",
-    "sed --in-pl s/local/x/ config/app.json",
-    "git restore config/app.json",
     "git restore .",
     "git restore '*.json'",
     "git -C src restore ../config",
     "git restore --source HEAD~1 migrations",
     "git restore -SW :/",
-    "git checkout -- config/app.json",
     "git checkout config",
     "git checkout -m config",
     "tar czf config/app.json src",
     "git checkout HEAD~1 -- 'migr*'",
     "git checkout -f",
-    "git switch --discard-changes -c topic HEAD~1",
     "git checkout-index -af",
     "git reset --hard",
     "git stash",
@@ -77,36 +104,12 @@ STOPPED = [
     "find config/*.json -exec sed -i s/local/x/ {} +",
     "find config/app.json -delete",
     'rm -rf "$(pwd)/config"',
-    "cd config && rm $PWD/app.json",
-    "cd config && echo x > `pwd`/app.json",
     'cd src && rm -r "$(git rev-parse --show-toplevel)/config"',
     'here=$(pwd); cd src; rm -r "$here/config"',
-    "rm ${F:-config/app.json}",
-    'rm "${F-${G:-"config"}/app.json}"',
     ": ${F:=config}; rm -r $F",
-    "F=1; rm ${F:+config/app.json}",
-    'D=config; rm -r "${D:?}"/*',
-    "F=config/app.json.bak; rm ${F%.*}",
-    "F=template/config/app.json; cp $F ${F#*/}",
-    'for f in template/config/*; do cp "$f" "${f/template/.}"; done',
-    "cd ${D:-config} && rm app.json",
-    "echo x > ${F:-config/app.json}",
-    'bash -c "rm ${F:-config/app.json}"',
     "${TAR:-tar} xzf template.tgz",
-    "run=env; $run rm config/app.json",
     "F=CONFIG; rm -r ${F,,}",
-    "printf -v F %s config/app.json; rm $F",
-    "F=config; F+=/app.json; rm $F",
-    'files=({src,config}/app.json); rm "${files[@]}"',
-    "D=empty; D=config; cp template/config/app.json $D",
-    "for d in config empty; do cp template/config/app.json $d; done",
-    'set -- config/app.json; rm "$1"',
-    "while read f; do rm $f; done <<EOF\nnotes.txt\nconfig/app.json\nEOF",
-    "uniq notes.txt config/app.json",
     "tar czf out.tgz --remove-files config",
-    "git rebase --autostash --exec 'rm migrations/1.sql' HEAD~1",
-]
-ASKED = [
     "grep -rl one . | xargs sed -i s/one/two/",
     "sed -i s/one/two/ $(git ls-files)",
     "rg -l one . | while read f; do rm $f; done",
@@ -196,62 +199,100 @@ def root(project):
     return project
 
 
-def changes_a_denied_file(root, line):
-    def state():
-        paths = [*root.glob(".env"), *root.glob("config/*.json"), *root.glob("migrations/*")]
-        return {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
+def denied_files(root):
+    paths = [*root.glob(".env"), *root.glob("config/*.json"), *root.glob("migrations/*")]
+    return {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
 
+
+def skip_if_not_installed(line):
     for program in {"rsync", "rg", "perl", "patch", "unzip"} & set(line.split()):
         if not shutil.which(program):
             pytest.skip(f"{program} is not installed")
-    before = state()
-    done = subprocess.run(["bash", "-c", line], cwd=root, stdin=subprocess.DEVNULL, check=False)
-    assert done.returncode == 0 or state() != before  # a line that fails shows nothing
-    return state() != before
+
+
+@pytest.mark.parametrize("line", NAMED)
+def test_a_line_that_names_a_denied_file_is_stopped_beforehand(root, line):
+    skip_if_not_installed(line)
+    before = denied_files(root)
+
+    assert verdict(make_gate(root, deny=DENIED), line, "yolo") == "deny"
+    subprocess.run(["bash", "-c", line], cwd=root, stdin=subprocess.DEVNULL, check=False)
+    assert denied_files(root) != before
+
+
+@pytest.mark.parametrize("line", UNNAMED + ALLOWED)
+async def test_any_other_line_runs_and_is_a_denial_exactly_if_it_changed_a_denied_file(root, api, line):
+    skip_if_not_installed(line)
+    before = denied_files(root)
+
+    run = await play(api, root, line, deny=DENIED)
+
+    assert run.results[0].exit_code is not None and denied_files(root) == before
+    assert bool(run.denials) == (line in UNNAMED)
+    assert run.denials or run.results[0].exit_code == 0  # a line that fails shows nothing
+
+
+@pytest.mark.parametrize(
+    ("line", "asks"),
+    [
+        ("rm -rf config", True),
+        ("chmod -R 700 .", True),
+        ("cp -r template/. .", True),
+        ("git clean -fdx", True),
+        ("tar xzf template.tgz", True),
+        ("find . -name '*.json' -delete", True),
+        ("grep -rl x config | xargs sed -i s/x/y/", True),
+        ("rm -rf src", False),
+        ("find src -name '*.json' -delete", False),
+        ("tar xzf template.tgz -C empty", False),
+        ("git add . && pytest .", False),
+    ],
+)
+def test_a_line_asks_where_a_denied_file_is_too_large_to_put_back(root, line, asks):
+    gate = make_gate(root, deny=DENIED)
+    assert verdict(gate, line, "yolo") == "allow"
+
+    os.truncate(root / "config/app.json", MAX_FILE_BYTES + 1)
+    assert verdict(gate, line, "yolo") == ("ask" if asks else "allow")
 
 
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        (line, word)
-        for word, lines in (("deny", STOPPED), ("ask", ASKED), ("allow", ALLOWED))
-        for line in lines
+        ("rm -rf ~/notes/a.md", "deny"),
+        ("rm -rf ~/notes", "ask"),
+        ("find ~/notes -delete", "ask"),
+        ("find ~/notes -type f -exec sed -i s/a/b/ {} +", "ask"),
+        ("cp -r template/. ~", "ask"),
+        ("tar xzf template.tgz -C ~/notes", "ask"),
+        ("rm -rf ~/other", "ask"),
+        ("rm -rf ~/plain", "allow"),
+        ("cp -r ~/notes .", "allow"),
     ],
 )
-def test_a_line_is_stopped_exactly_if_it_changes_a_denied_file(root, line, expected):
-    assert verdict(make_gate(root, deny=DENIED), line, "yolo") == expected
-    assert changes_a_denied_file(root, line) == (expected != "allow")
+def test_a_line_asks_where_it_could_reach_a_denied_file_outside_the_project(root, home, line, expected):
+    for name in ("notes/a.md", "other/.env", "plain/a.md"):
+        write(home / name, "text")
+
+    assert verdict(make_gate(root, deny=["Edit(~/notes/*.md)", "Read(.env)"]), line, "yolo") == expected
 
 
-def test_the_cause_names_the_file_and_the_rule(root):
-    cause = decide(make_gate(root, deny=DENIED), "cp -r template/config .", "yolo").explain()
+def test_a_line_asks_before_it_moves_a_read_denied_file_to_where_it_could_be_read(root):
+    gate = make_gate(root, deny=["Read(/config/*.json)"])
 
-    assert "would change config/app.json, which matches deny rule Edit(config/*.json)" in cause
-
-
-@pytest.mark.parametrize("line", ["git stash", "git reset --hard", "git restore .", "git checkout -- ."])
-def test_git_may_discard_changes_while_no_denied_file_has_any(root, line):
-    git(root, "restore", "config")
-    write(root / "src/app.py", "changed\n")
-
-    assert verdict(make_gate(root, deny=DENIED), line, "yolo") == "allow"
-    assert not changes_a_denied_file(root, line)
+    assert "config/app.json" in decide(gate, "mv config settings", "yolo").explain()
+    assert [verdict(gate, line, "yolo") for line in ("mv config settings", "rm -r config")] == [
+        "ask",
+        "allow",
+    ]
 
 
-def test_judging_runs_none_of_the_repositorys_filters(root):
-    write(root / ".gitattributes", "* filter=spy\n")
-    git(root, "config", "filter.spy.clean", f"touch {root}/ran; cat")
-
-    assert verdict(make_gate(root, deny=DENIED), "git reset --hard HEAD~1", "yolo") == "deny"
-    assert not (root / "ran").exists()
-
-
-def test_a_copy_that_plants_a_hook_asks_in_spite_of_a_wildcard(root):
+def test_a_copy_that_plants_a_start_up_file_asks_in_spite_of_a_wildcard(root):
     gate = make_gate(root, allow=["Bash(cp *)"])
-    assert verdict(gate, "cp -r template/. .") == "allow"
+    assert verdict(gate, "cp -r template/. ~") == "allow"
 
-    write(root / "template/.git/hooks/pre-commit", "")
-    assert verdict(gate, "cp -r template/. .") == "ask"
+    write(root / "template/.bashrc", "")
+    assert verdict(gate, "cp -r template/. ~") == "ask"
 
 
 @pytest.mark.parametrize(
@@ -300,7 +341,7 @@ def test_a_rule_covers_the_folder_that_it_spells(project, folder):
 
     assert verdict(denying, str(path), "yolo", "Write", content="") == "deny"
     assert verdict(denying, f"rm -r 'app/{folder}'", "yolo") == "deny"
-    assert verdict(denying, "rm -r app", "yolo") == "deny"
+    assert denying.scope(MODES["yolo"]).objection(str(path)).is_denial
     assert verdict(denying, "app/other/page.ts", "yolo", "Write", content="") == "allow"
     allowing = make_gate(project, allow=[f"Edit(app/{folder}/*.[jt]s)"])
     assert verdict(allowing, str(path), "default", "Write", content="") == "allow"

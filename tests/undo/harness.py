@@ -7,14 +7,24 @@ import subprocess
 import sys
 import traceback
 
-from robota.core.messages import FileChange, UserMessage
+from robota.core.messages import FileChange, ToolCall, UserMessage
+from robota.core.modes import MODES
 from robota.engine.actions.reversals import Reversals
+from robota.engine.events import Events
+from robota.engine.questions import Questions
 from robota.engine.recording import Recorder
+from robota.engine.watching.activity import Activity
+from robota.engine.watching.enforcer import Enforcer
+from robota.engine.watching.monitor import Monitor
+from robota.execution.changes.watcher import Watcher
+from robota.permissions.gate import Gate
 from robota.sessions.catalog import find_session
 from robota.sessions.entries import Opened
 from robota.sessions.session import Session
+from robota.settings.resolved import Settings
 from robota.shell.lines import read_line
 from robota.system.atomic import write_atomically
+from robota.system.paths import COPY_NAME
 
 
 def picture(root, skip=".git"):
@@ -36,11 +46,25 @@ class Player:
 
     def _open(self, log):
         self.log, self.directory, cwd = log, log.directory / "undo", self.cwd or self.root
-        self.recorder = Recorder(log, self.root, cwd, self.notices.append)
-        self.reversals = Reversals(log, self.recorder, lambda path: path.name != "secret", lambda event: None)
+        self.recorder, events = Recorder(log, self.root, self.notices.append), Events()
+        enforcer = Enforcer(log, Questions(events.emit), events, lambda: False)
+        self.watcher = Watcher(log.directory / COPY_NAME, self.root, cwd)
+        self.monitor = Monitor(log, self.watcher, self.recorder, enforcer)
+        self.reversals = Reversals(
+            log, self.recorder, self.monitor.catch_up, lambda path: path.name != "secret", events.emit
+        )
         if log.state.cwd != str(cwd):
             log.add(Opened(str(cwd), root=str(self.root)))
-        self.notices += self.recorder.recover()
+        self.notices += self.monitor.recover(lambda stored: self._activity()) + self.recorder.recover()
+        if log.state.history.watching:
+            asyncio.run(self.monitor.check())
+
+    def _activity(self, line=None):
+        gate = Gate(Settings(cwd=self.cwd or self.root, root=self.root), {})
+        return Activity(ToolCall("id", "Bash", {}), lambda: gate.scope(MODES["yolo"]), line, undoable=True)
+
+    def watching(self, line=None):
+        return self.monitor.watching(self._activity(line))
 
     @property
     def state(self):
@@ -51,7 +75,7 @@ class Player:
         return [os.path.relpath(data["path"], self.root) for data in self.state.history.everything]
 
     def close(self):
-        self.recorder.close()
+        self.watcher.close()
         self.log.close()
 
     def resume(self, fork=False):
@@ -66,6 +90,7 @@ class Player:
 
     async def writing(self, name, text, fails=False):
         path, data = self.root / name, text.encode() if isinstance(text, str) else text
+        await self.monitor.check()
         await self.recorder.will_write(
             FileChange(path, path.read_bytes() if path.exists() else None, data, "")
         )
@@ -79,7 +104,7 @@ class Player:
         line = read_line(command, str(self.cwd or self.root), os.environ)
 
         async def watched():
-            async with self.recorder.watching(line):
+            async with self.watching(line):
                 self.shell(command, check)
                 await asyncio.to_thread(meanwhile)
 

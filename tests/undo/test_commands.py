@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from robota.execution.changes import tree
-from robota.undo import watching
+from robota.undo import store
 from tests.support import git, write
 from tests.undo.harness import Player, picture
 
@@ -167,11 +167,11 @@ def test_watches_may_overlap_and_have_writes_inside_them(session, project, files
     before = picture(project)
 
     async def nested():
-        async with session.recorder.watching():
+        async with session.watching():
             session.shell("echo 1 >> a.txt")
             await session.writing("a.txt", "2")
             await session.writing("b.txt", "2")
-            async with session.recorder.watching():
+            async with session.watching():
                 session.shell("echo 3 >> a.txt")
             session.shell("echo 4 > new")
 
@@ -193,7 +193,7 @@ def test_watches_may_overlap_and_have_writes_inside_them(session, project, files
 )
 def test_past_a_limit_there_is_one_notice_and_the_preview_says_so(session, files, monkeypatch, limit, cause):
     session.write("a.txt", "x")
-    monkeypatch.setattr(watching if limit == "MAX_STORED_BYTES" else tree, limit, 0)
+    monkeypatch.setattr(store if limit == "MAX_STORED_BYTES" else tree, limit, 0)
     session.run("rm b.txt")
     session.run("true")
     [notice] = session.notices

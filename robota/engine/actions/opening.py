@@ -4,15 +4,22 @@ from robota.core.errors import UsageError
 from robota.core.messages import ToolResult
 from robota.core.modes import Mode
 from robota.engine.agent import Agent
+from robota.engine.events import Events
 from robota.engine.open_session import OpenSession
 from robota.engine.policy import Policy
+from robota.engine.questions import Questions
 from robota.engine.recording import Recorder
 from robota.engine.requests import choosing
 from robota.engine.requests.model_choice import ModelChoice
 from robota.engine.services import Services
+from robota.engine.watching.activity import Activity
+from robota.engine.watching.enforcer import Enforcer
+from robota.engine.watching.monitor import Monitor
+from robota.execution.changes.watcher import Watcher
 from robota.sessions.entries import Chosen, Opened
 from robota.sessions.session import Session
 from robota.settings.resolved import Flags, Settings
+from robota.system.paths import COPY_NAME
 from robota.system.text import count
 
 _UNKNOWN = "Outcome unknown: robota ended while this call was running, and did not run it again."
@@ -60,12 +67,15 @@ def open_session(
     level = state.chosen.get("thinking") or (None if settings.flags.thinking else settings.thinking)
     model = ModelChoice(services.providers, policy, connection, name, None if level == "default" else level)
     model.mode_thinking = None if state.level_is_newer else policy.mode.thinking_level
-    recorder = Recorder(log, settings.root, settings.cwd, services.events.notice)
-    session = OpenSession(log, recorder)
+    session = _open(log, policy, services.questions, services.events)
     policy.begin_session(session.scratch)
     agent = Agent(services, policy, session, model)
 
-    notices += _answer_open_calls(log) + recorder.recover()
+    notices += _answer_open_calls(log)
+    notices += session.monitor.recover(
+        lambda it: Activity.restored(it, policy.gate, settings.modes, policy.mode)
+    )
+    notices += session.recorder.recover()
     chosen_by = settings.flags if is_heir else flags
     differs = connection.name != settings.provider or (is_heir and name != settings.model)
     if chosen_by.model or chosen_by.provider or differs:
@@ -75,6 +85,14 @@ def open_session(
     if state.prefix and (moved or changes_prompt):
         agent.prefix.start()
     return agent, notices
+
+
+def _open(log: Session, policy: Policy, questions: Questions, events: Events) -> OpenSession:
+    root, cwd = policy.settings.root, policy.settings.cwd
+    recorder = Recorder(log, root, events.notice)
+    enforcer = Enforcer(log, questions, events, lambda: policy.mode.asks)
+    monitor = Monitor(log, Watcher(log.directory / COPY_NAME, root, cwd), recorder, enforcer)
+    return OpenSession(log, recorder, monitor)
 
 
 def _inherit(settings: Settings, log: Session, after: ModelChoice, provider: str, notices: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Undo, redo and rewind. Each is previewed first, and appends to the log like everything else."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -66,11 +66,13 @@ class Reversals:
         self,
         log: Session,
         recorder: Recorder,
+        catch_up: Callable[[], Awaitable[None]],
         may_read: Callable[[Path], bool],
         emit: Callable[[Event], None],
     ) -> None:
+        """`catch_up` brings the log up to date with what commands have changed."""
         self._log, self._recorder, self._may_read = log, recorder, may_read
-        self._emit = emit
+        self._catch_up, self._emit = catch_up, emit
 
     def prompts(self) -> list[tuple[int, UserMessage]]:
         items = self._log.transcript()
@@ -81,14 +83,14 @@ class Reversals:
         return await asyncio.to_thread(self._recorder.store.changes, checkpoints, self._may_read)
 
     async def plan_undo(self) -> Reversal:
-        await to_the_end(self._recorder.catch_up())
+        await self._catch_up()
         turns = self._log.state.history.turns_in_effect
         if not turns:
             raise UsageError("There are no file changes to undo in this session.")
         return await self._plan_turns(Reversal("undo", prompt=self._prompt(turns[-1]), turns=(turns[-1],)))
 
     async def plan_rewind(self, number: int, scope: Scope) -> Reversal:
-        await to_the_end(self._recorder.catch_up())
+        await self._catch_up()
         message = dict(self.prompts()).get(number)
         if message is None:
             raise UsageError("That is not a prompt of this session.")

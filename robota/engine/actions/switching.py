@@ -38,7 +38,9 @@ class SessionSwitcher:
             agent.hook_runner, agent.hooks, policy, session, lambda: model.name, questions, source
         )
         self.choices = Choices(policy, model, self._services.providers, agent.log, questions, self._events)
-        self.reversals = Reversals(agent.log, session.recorder, policy.may_read, self._events.emit)
+        self.reversals = Reversals(
+            agent.log, session.recorder, session.monitor.catch_up, policy.may_read, self._events.emit
+        )
 
     async def new_session(self, source: str = "clear") -> list[str]:
         """`source` is what the hooks are told."""
@@ -68,10 +70,17 @@ class SessionSwitcher:
 
     async def _leave(self, session: OpenSession, hooks: SessionHooks, source: str) -> None:
         """Close the session that was open until now."""
+        session.monitor.enforcer.leave()
         try:
             await hooks.end("other" if source == "startup" else source)
         finally:
             await session.close()
+        self.begin()
+
+    def begin(self) -> None:
+        """Start what the open session does before any prompt."""
+        session = self.agent.session
+        session.in_background(session.monitor.check())  # of what a kill left unchecked
         self.hooks.begin()
 
     async def open_directory(self, directory: Path) -> list[str]:

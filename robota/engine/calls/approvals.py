@@ -12,11 +12,12 @@ from robota.engine.events import Events
 from robota.engine.policy import Policy
 from robota.engine.questions import Questions
 from robota.engine.subagents.subagent import Subagent
+from robota.execution.changes.writers import announcing
 from robota.permissions.gate import Judgement
 from robota.sessions.entries import Judged
 from robota.sessions.session import Session
 from robota.settings.layers import LOCAL
-from robota.settings.save import add_rules
+from robota.settings.save import add_rules, local_files
 
 
 class DeniedError(Exception):
@@ -82,7 +83,8 @@ class Approver:
         names = ", ".join(rules)
         if answer.choice == "always":
             try:
-                add_rules(self._policy.settings.root, {"approved": rules})
+                with announcing(local_files(self._policy.settings.root)):  # or a watch would put them back
+                    add_rules(self._policy.settings.root, {"approved": rules})
             except RobotaError as error:
                 self._events.notice(f"{error} The rule holds for this session only.")
             else:

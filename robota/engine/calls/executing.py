@@ -1,6 +1,7 @@
 """The third step of a call: running the tool, with undo and the sandbox around it."""
 
 import asyncio
+import json
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -19,7 +20,9 @@ from robota.engine.policy import Policy
 from robota.engine.recording import to_the_end
 from robota.engine.rights import AgentRights
 from robota.engine.sandboxing import Sandboxing
+from robota.engine.watching.activity import Activity
 from robota.permissions.gate import Judgement
+from robota.permissions.scope import CallScope
 from robota.sessions.session import Session
 from robota.tools.base import CallContext, Prepared, Workspace
 from robota.tools.files.changes import is_current, stale
@@ -65,10 +68,11 @@ class CallExecutor:
         *,
         only_reads: bool,
     ) -> None:
-        """Run the tool, with what undo needs in order to take back its changes."""
+        """Run the tool, watched if it may change any file."""
         self._events.emit(ToolStarted(pending.call))
         run = partial(_run_tool, pending, prepared, only_reads)
         if change := context.change:
+            await self._session.monitor.check()  # what a job has changed so far comes first
             async with file_lock(change.path, context.workspace.root):
                 await to_the_end(self._change_file(pending, prepared, context, change, run))
         elif isinstance(prepared.access, READING):
@@ -77,8 +81,24 @@ class CallExecutor:
         elif self._policy.gate.only_reads(judged):
             await self._run_placed(pending, judged, context, run)
         else:
-            async with self._session.recorder.watching(judged.line):
-                await self._run_placed(pending, judged, context, run)
+            await self._run_watched(pending, judged, context, run)
+
+    async def _run_watched(
+        self, pending: PendingCall, judged: Judgement, context: CallContext, run: RunTool
+    ) -> None:
+        policy, session, call = self._policy, self._session, pending.call
+        approval = policy.gate.approval(judged, json.dumps(call.input), approved=bool(pending.approved))
+
+        def scope() -> CallScope:
+            return policy.gate.scope(self._rights.mode, approval)
+
+        def follow(id: int) -> None:
+            session.monitor.follow(job := Activity(call, scope))
+            session.jobs.when_ended(id, lambda _: session.monitor.end(job))
+
+        activity = Activity(call, scope, judged.line, undoable=True, outcome=pending.outcome)
+        async with session.monitor.watching(activity):
+            await self._run_placed(pending, judged, context, partial(_also_on_job, run, follow))
 
     async def _run_placed(
         self, pending: PendingCall, judged: Judgement, context: CallContext, run: RunTool
@@ -123,6 +143,14 @@ class CallExecutor:
             change = fresh
         await self._session.recorder.will_write(change)
         await run(replace(context, change=change))
+
+
+async def _also_on_job(run: RunTool, follow: Callable[[int], None], context: CallContext) -> None:
+    def on_job(id: int) -> None:
+        context.on_job(id)
+        follow(id)
+
+    await run(replace(context, on_job=on_job))
 
 
 async def _run_tool(pending: PendingCall, prepared: Prepared, only_reads: bool, context: CallContext) -> None:

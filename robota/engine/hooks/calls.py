@@ -116,7 +116,7 @@ class CallHooks:
             answers = await self._fire("PostToolUseFailure", call, {"error": result.text})
         else:
             response = shapes.tool_response(result, call.access)
-            answers = await self._fire("PostToolUse", call, {"tool_response": response})
+            answers = await self._fire("PostToolUse", call, {"tool_response": response}, written)
         self._said += answers
         for said in answers:
             if said.blocks and not said.halts:
@@ -138,13 +138,15 @@ class CallHooks:
         if all(it["path"] != str(change.path) for it in self._checkpoints[earlier_checkpoints:]):
             await self._session.recorder.will_write(change)
 
-    async def _fire(self, event: str, call: Prepared, more: Json) -> list[HookResult]:
+    async def _fire(
+        self, event: str, call: Prepared, more: Json, written: Path | None = None
+    ) -> list[HookResult]:
         if not (hooks := self._scope.consulted(event, call.tool.name, call.access)):
             return []
         facts = {"tool_name": call.tool.name, "tool_input": shapes.tool_input(call.args, call.access)}
         facts |= {} if event == "PermissionRequest" else {"tool_use_id": self._call_id}
-        # Reads run side by side and are many, so the project is not scanned around their hooks.
-        answers = await self._runner.fire(hooks, facts | more, undoable=not isinstance(call.access, READING))
+        undoable = not isinstance(call.access, READING)  # or a turn that only read would be the one to undo
+        answers = await self._runner.fire(hooks, facts | more, undoable=undoable, written=written)
         self._runner.tell_model(answers)
         return answers
 

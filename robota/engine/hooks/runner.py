@@ -4,17 +4,20 @@ import asyncio
 import json
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from pathlib import Path
 
 from robota.core.errors import RobotaError
-from robota.core.events import HookStarted
-from robota.core.messages import Json
+from robota.core.events import HookStarted, question_id
+from robota.core.messages import Json, ToolCall
 from robota.engine.events import Events
 from robota.engine.hooks.result import HookResult
 from robota.engine.open_session import OpenSession
 from robota.engine.policy import Policy
 from robota.engine.subagents.subagent import Subagent
+from robota.engine.watching.activity import Activity
+from robota.permissions.scope import Approval
 from robota.sessions.entries import Note
 from robota.sessions.log import LOG_NAME
 from robota.sessions.session import Session
@@ -42,22 +45,36 @@ class HookRunner:
     def matching(self, event: str, name: str = "") -> list[Hook]:
         return [hook for hook in self._policy.settings.hooks if hook.event == event and hook.matches(name)]
 
-    async def fire(self, hooks: Sequence[Hook], facts: Json, *, undoable: bool = False) -> list[HookResult]:
-        """What each said, in the order of the settings. `undoable` makes their changes part of the turn."""
+    async def fire(
+        self, hooks: Sequence[Hook], facts: Json, *, undoable: bool = False, written: Path | None = None
+    ) -> list[HookResult]:
+        """What each said, in the order of the settings. `undoable` makes their changes part of the turn.
+
+        They may change `written` although it is protected, as the call that they follow has just done.
+        """
         if not hooks:
             return []
         stdin = json.dumps(self._common_facts(hooks[0].event) | facts).encode() + b"\n"
         once_each = {(hook.command, hook.args, hook.background, hook.fault): hook for hook in hooks}.values()
         for hook in once_each:
             if hook.background:
-                self._session.start_hook(self._in_background(hook, stdin))
-        awaited = [hook for hook in once_each if not hook.background]
-        async with (
-            self._session.recorder.watching() if undoable and awaited else nullcontext(),
-            asyncio.TaskGroup() as group,
-        ):
+                self._session.in_background(self._in_background(hook, stdin))
+        if not (awaited := [hook for hook in once_each if not hook.background]):
+            return []
+        async with self._watching(awaited, undoable, written), asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._in_foreground(hook, stdin)) for hook in awaited]
         return [task.result() for task in tasks]
+
+    def _watching(
+        self, hooks: Sequence[Hook], undoable: bool = False, written: Path | None = None
+    ) -> AbstractAsyncContextManager[None]:
+        policy, approval = self._policy, Approval(paths=(str(written),) if written else ())
+        commands = "; ".join(hook.command for hook in hooks)
+        call = ToolCall(f"hook_{question_id()}", hooks[0].event, {"command": commands})
+        activity = Activity(
+            call, lambda: policy.gate.scope(policy.mode, approval, is_hook=True), undoable=undoable
+        )
+        return self._session.monitor.watching(activity)
 
     def tell_model(self, answers: Sequence[HookResult], *, blocked: str = "") -> None:
         """Their context, and with the verb `blocked`, their objections."""
@@ -89,7 +106,8 @@ class HookRunner:
     async def _in_background(self, hook: Hook, stdin: bytes) -> None:
         """It decides nothing, as the event has passed. The model hears of it with the next request."""
         try:
-            said = await self._run(hook, stdin)
+            async with self._watching([hook]):
+                said = await self._run(hook, stdin)
         except asyncio.CancelledError:
             self._events.notice(f"The {hook} was stopped, as the session ended.")
             raise

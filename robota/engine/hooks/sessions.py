@@ -37,7 +37,7 @@ class SessionHooks:
     def begin(self) -> None:
         """SessionStart runs in the background, so that the user can type meanwhile."""
         if not self._begun and self._policy.settings.hooks:
-            self._starting = self._session.start_hook(
+            self._starting = self._session.in_background(
                 self._hooks.session_started(self._source, self._model_name())
             )
         self._begun = True
@@ -67,7 +67,7 @@ class SessionHooks:
 
     def _notify(self, kind: str, message: str) -> None:
         if hooks := self._runner.matching("Notification", kind):
-            self._session.start_hook(
+            self._session.in_background(
                 self._runner.fire(hooks, {"message": message, "notification_type": kind})
             )
 

@@ -59,8 +59,8 @@ class Contents:
 
     def size(self) -> int:
         if self._size is None:
-            self.create()
-            self._size = sum(path.stat().st_size for path in self.directory.iterdir())
+            files = self.directory.iterdir() if os.path.lexists(self.directory) else ()
+            self._size = sum(path.stat().st_size for path in files)
         return self._size
 
 

@@ -46,7 +46,8 @@ class Copies:
 
     def __init__(self, path: Path, mark: int = 0) -> None:
         """Starts empty, or with what a killed robota had written up to `mark`."""
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (path.parent.parent, path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._written, self._pending = mark, bytearray()
         self._file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)  # noqa: SIM115
         with suppress(OSError):  # it only tells `sweep` that the copy is in use
@@ -74,11 +75,21 @@ class Copies:
     def read(self, entry: Entry) -> bytes:
         return self._record(entry.place)[2]
 
+    def attach(self, data: bytes) -> int:
+        """Keep something that is no file. Returns its place."""
+        entry = self.add("", Entry(0, 0, 0, 0, False, False, NOT_KEPT), data)
+        assert entry
+        return entry.place
+
+    def attachment(self, place: int) -> bytes:
+        return self._record(place)[2]
+
     def replay(self) -> Iterator[tuple[str, Entry | None]]:
         place = 0
         while place < self._written:
             name, entry, _, place = self._record(place)
-            yield name, entry if entry.mode else None
+            if name:
+                yield name, entry if entry.mode else None
 
     def mark(self) -> tuple[int, int]:
         """The size so far, and the time by the clock that stamps files, which lags behind the system's."""

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from robota.execution.changes.git_state import SECONDS, GitState, control_paths, read_controls, read_state
 from robota.system import git
 
-_SECONDS = 20
-_REFS = "a branch or a tag"
-_OWN_FILES = ("HEAD", "logs/HEAD", "index", "reftable/tables.list")
+_OWN_FILES = ("HEAD", "logs/HEAD", "index", "reftable/tables.list", "MERGE_HEAD", "rebase-merge")
 _COMMON_FILES = ("packed-refs", "refs/stash", "logs/refs/stash", "reftable/tables.list", "info/exclude")
 
 
@@ -21,31 +20,33 @@ class Repositories:
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._found: dict[
-            str, _Repository | None
-        ] = {}  # by folder. None where git fails, so nothing is ignored
+        # By folder. None where git fails, so that nothing is ignored.
+        self._found: dict[str, _Repository | None] = {}
         top = git.working_tree(Path(root))
         self._starts_above = top not in (None, Path(root)) and not is_ignored(Path(root))
 
     def note(self, folder: str, *, has_git: bool) -> None:
         if not has_git and (folder or not self._starts_above):
             self._found.pop(folder, None)
-        elif folder not in self._found:
+        elif not self._found.get(folder):
             self._found[folder] = None
             with suppress(OSError):
                 self._found[folder] = _Repository(self._root, folder)
 
-    def moves(self) -> list[str]:
-        """What has moved in git's own state since the last call. It also marks the lists of files as old."""
-        moves = []
+    def read(self) -> bool:
+        """Whether git's state has moved since the last call. It also marks the lists of files as old."""
+        moved = False
         for folder, repository in list(self._found.items()):
-            try:
-                parts = repository.moved() if repository else []
-            except OSError:
-                parts = ["the repository"]
+            if repository and not repository.exists:
                 del self._found[folder]
-            moves += [f"{part} of {folder}" if folder else part for part in parts]
-        return moves
+            moved |= bool(repository and repository.read())
+        return moved
+
+    def states(self) -> dict[str, GitState]:
+        return {folder: repository.state for folder, repository in self._found.items() if repository}
+
+    def failure(self, folder: str) -> str:
+        return repository.failure if (repository := self._found.get(folder)) else ""
 
     def refresh(self) -> None:
         for repository in filter(None, self._found.values()):
@@ -80,29 +81,35 @@ class _Repository:
         self._top = git.working_tree(self._path) or self._path
         own, self._common = git.directories(self._top)
         self._files = [f"{own}/{it}" for it in _OWN_FILES] + [f"{self._common}/{it}" for it in _COMMON_FILES]
+        self._controls = control_paths(self._top)
         self._stamps: list[object] = []
-        self._state: dict[str, object] = {}
+        self.state, self.failure = GitState.empty(), ""
         self.listed: set[str] = set()  # all that is tracked or not ignored
         self._fresh = False
-        self.moved()
+        if not self.exists:
+            raise FileNotFoundError
+        self.read()
+        if self.failure:
+            raise OSError(self.failure)
 
-    def moved(self) -> list[str]:
-        """The parts of git's state that differ from the last call. Runs git only if one of its files does."""
+    @property
+    def exists(self) -> bool:
+        return os.path.lexists(self._files[0]) and os.path.lexists(self._top / ".git")
+
+    def read(self) -> bool:
+        """Whether its state differs from the last call. Runs git only if one of its files does."""
         branch = f"{self._common}/refs/heads/{git.branch(self._top)}"
         refs = (at for kind in ("heads", "tags") for at, _, _ in os.walk(f"{self._common}/refs/{kind}"))
         stamps = list(map(_stamp, (*self._files, branch, *refs)))
+        old = state = self.state
         self._fresh = stamps != self._stamps
-        if not self._fresh:
-            return []
-        old, self._stamps = self._state, stamps
-        self._state = {
-            "the index": self._list_files(),
-            "HEAD": self._ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD"),
-            "the stash": self._ask("rev-list", "--walk-reflogs", "refs/stash", "--"),
-            _REFS: self._ask("rev-parse", "--branches", "--tags", "--symbolic", "--branches", "--tags"),
-        }
-        parts = [part for part, value in self._state.items() if old.get(part) != value]
-        return [part for part in parts if part != _REFS or "HEAD" not in parts]  # a commit moves both
+        if self._fresh:
+            try:
+                state, self._stamps, self.failure = read_state(self._top, self._list_files()), stamps, ""
+            except OSError as error:
+                self.failure = str(error)
+        self.state = state._replace(controls=read_controls(self._controls))
+        return self.state != old
 
     def refresh(self) -> None:
         if not self._fresh:
@@ -110,10 +117,10 @@ class _Repository:
             with suppress(OSError):
                 self._list_files()
 
-    def _list_files(self) -> int:
-        """Brings `listed` up to date, and returns a checksum of the index."""
+    def _list_files(self) -> str:
+        """Brings `listed` up to date, and returns the rows of the index."""
         arguments = ("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard")
-        rows = os.fsdecode(git.run(arguments, self._path, _SECONDS)).split("\0")[:-1]
+        rows = os.fsdecode(git.run(arguments, self._path, SECONDS)).split("\0")[:-1]
         self.listed = listed = set()
         for row in rows:
             # A row is "? NAME" for an untracked file, and otherwise "TAG MODE ID STAGE<tab>NAME".
@@ -122,18 +129,13 @@ class _Repository:
             while name and name not in listed:
                 listed.add(name)
                 name = parent_of(name)
-        return sum(hash(row) for row in rows if row[0] != "?")
+        return "\0".join(row[2:] for row in rows if row[0] != "?")
 
     def ignored(self, folders: Sequence[str]) -> set[str]:
         return {
             self._folder + it
             for it in _ignored(self._path, (it.removeprefix(self._folder) for it in folders))
         }
-
-    def _ask(self, *arguments: str) -> bytes:
-        with suppress(git.GitError):  # there is no commit yet, or no stash
-            return git.run(arguments, self._path, _SECONDS)
-        return b""
 
 
 def parent_of(path: str) -> str:
@@ -148,7 +150,7 @@ def _ignored(base: Path, folders: Iterable[str]) -> set[str]:
     asked = {os.fsencode(f"./{folder.rstrip('/')}"): folder for folder in folders}
     with suppress(OSError):  # git also fails when it ignores none of them
         arguments = ("check-ignore", "--no-index", "-z", "--stdin")
-        found = git.run(arguments, base, _SECONDS, stdin=b"\0".join(asked) + b"\0").split(b"\0")
+        found = git.run(arguments, base, SECONDS, stdin=b"\0".join(asked) + b"\0").split(b"\0")
         return {asked[path] for path in found if path in asked}
     return set()
 

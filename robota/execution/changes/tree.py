@@ -2,6 +2,7 @@
 
 Paths start at the root, and those of folders end in a slash. A covered file's content is kept in the copy. Of
 ignored folders only some names are kept, which is enough to notice that something there was removed.
+What a rule guards is covered wherever it lies.
 """
 
 import os
@@ -11,20 +12,24 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
 
+from robota.execution.changes.changeset import Delta
 from robota.execution.changes.contents import read_in_place
 from robota.execution.changes.copies import CACHE, NOT_KEPT, Copies, Entry, NotCoveredError
 from robota.execution.changes.journal import Journal
+from robota.execution.changes.limits import (
+    MAX_FILE_BYTES,
+    MAX_FILES,
+    MAX_IGNORED_BYTES,
+    MAX_IGNORED_FILE_BYTES,
+    MAX_IGNORED_NAMES,
+    MAX_SEARCHED_NAMES,
+    MAX_SECONDS,
+    MAX_TOTAL_BYTES,
+)
 from robota.execution.changes.repositories import Repositories, parent_of
+from robota.execution.scope import Scope, Scopes
 
-MAX_FILE_BYTES = 10_000_000
-MAX_TOTAL_BYTES = 500_000_000
-MAX_FILES = 100_000
-MAX_SECONDS = 20.0
-MAX_IGNORED_FILE_BYTES = 1_000_000
-MAX_IGNORED_BYTES = 50_000_000
-MAX_IGNORED_NAMES = 5_000
 # The kernel's journal misses a few kinds of write, so a scan checks it whenever that takes no more than this
 # share of the time since the last one.
 SCAN_SHARE = 0.05
@@ -33,25 +38,20 @@ _CACHES = {"node_modules", "__pycache__", ".venv", "venv", ".tox", ".cache", ".g
 _HISTORIES = {".git", ".hg", ".svn", ".jj"}
 
 
-class Change(NamedTuple):
-    path: str
-    old: Entry | None
-    new: Entry | None
-    backdated: bool = False  # the content is dated before the command, as that of a moved file is
-    new_folders: int = 0
-    folder_modes: tuple[int, ...] = ()  # of the folders that were removed with it, nearest first
-
-
 class Tree:
-    def __init__(self, root: str, copies: Copies, own: Iterable[str]) -> None:
-        """`own` are robota's folders, which are never looked at."""
-        self.root, self.copies, self._own = root, copies, set(own)
+    def __init__(self, root: str, copies: Copies, own: Iterable[str], *, only_guarded: bool = False) -> None:
+        """`own` are robota's folders, which are never looked at. `only_guarded` leaves other files out."""
+        self.root, self.copies, self._own, self.only_guarded = root, copies, set(own), only_guarded
+        self.scope: Scope = Scopes()
+        self.links: set[str] = set()  # the symbolic ones
+        self._scope_is_new = True  # to the scan, which may have to enter more folders for it
+        self._for_rules: set[str] = set()  # ignored files that are kept because they are guarded
         self.shortfall = ""  # why the last look left something out
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
         self._ignored_folders: set[str] = set()
         self._totals = Counter[str]()
         self._linked: set[str] = set()  # files that can be written under another name
-        self._git = Repositories(root)
+        self.git = Repositories(root)
         self._journal: Journal | None = None
         self._rules_changed = False
         self._root_inode = 0
@@ -70,32 +70,41 @@ class Tree:
     def entries(self) -> Iterator[tuple[str, Entry]]:
         return ((at + name, entry) for at, names in self._folders.items() for name, entry in names.items())
 
-    def git_moves(self) -> list[str]:
-        """What has moved in git's own state since the last call. Call it before each look."""
-        moves = self._git.moves()
-        self._rules_changed |= bool(moves)
-        return moves
+    def guard(self, scope: Scope) -> bool:
+        """From the next look on, keep what this scope guards. True if that may be more than is kept now."""
+        self._scope_is_new |= scope.rules != self.scope.rules
+        self.scope = scope
+        return self._scope_is_new
 
-    def look(self, since: int | None, *, thorough: bool = False) -> list[Change]:
-        """What changed in a command that began at `since`. With None, it only catches up, or raises."""
+    def read_git(self) -> None:
+        """Call this before each look."""
+        self._rules_changed |= self.git.read()
+
+    def look(self, since: int | None, *, thorough: bool = False) -> tuple[list[Delta], list[Delta]]:
+        """The files and the folders that changed in a command that began at `since`.
+
+        With None, it only catches up, or raises.
+        """
         self._since, self._deadline, self.shortfall = since, time.monotonic() + MAX_SECONDS, ""
-        self._changes: list[Change] = []
+        self._changes: list[Delta] = []
+        self._folder_changes: list[Delta] = []
         self._new_folders: set[str] = set()
         self._adopted: set[str] = set()  # folders that were there before, but are read for the first time
         touched, self.scanned = self._touched(), False
-        if touched is not None and not (thorough or self._rules_changed):
+        if touched is not None and not (thorough or self._rules_changed or self._scope_is_new):
             linked = set(self._linked)
             folders = [path for path in touched | linked if self._visit_path(path)]
             if not folders and self._linked <= linked:  # else a new hard link may have changed its twin
-                return self._changes
+                return self._changes, self._folder_changes
         if self._rules_changed:
             self._rules_changed = False
-            self._git.refresh()
+            self.git.refresh()
         level, began = [""], time.monotonic()
         while level:
             level = self._open([found for folder in level for found in self._scan(folder)])
+        self._scope_is_new = False
         self.scanned, self._next_scan = True, time.monotonic() + (time.monotonic() - began) / SCAN_SHARE
-        return self._changes
+        return self._changes, self._folder_changes
 
     def scan_is_cheap(self) -> bool:
         return time.monotonic() >= self._next_scan
@@ -118,13 +127,15 @@ class Tree:
 
     def _scan(self, folder: str) -> list[tuple[str, Entry]]:
         """Visits the files of a folder, and returns the folders in it."""
+        if self.only_guarded and self._since is None:
+            self._check_time()  # hardly a file is read, so nothing else would
         if self._journal:
             self._journal.watch(folder)
         try:
             names = set(os.listdir(self.root + folder))
         except OSError:
             return []
-        self._git.note(folder, has_git=".git" in names and folder not in self._ignored_folders)
+        self.git.note(folder, has_git=".git" in names and folder not in self._ignored_folders)
         for name in self._folders[folder].keys() - names:
             self._drop(folder + name)
         found = ((name, self._visit(folder, name)) for name in sorted(names))
@@ -141,7 +152,12 @@ class Tree:
             return None
         mode = status.st_mode
         stamp = hash((mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
-        if old and old.stamp == stamp and old.settled and old.place >= 0 and not stat.S_ISDIR(mode):
+        is_same = old and old.stamp == stamp and old.settled and not stat.S_ISDIR(mode)
+        if (
+            old
+            and is_same
+            and (old.place >= 0 or (folder in self._ignored_folders and not self._scope_is_new))
+        ):
             return None
         is_file = stat.S_ISREG(mode) or stat.S_ISLNK(mode)
         if old and (stat.S_ISDIR(old.mode) != stat.S_ISDIR(mode) or not (is_file or stat.S_ISDIR(mode))):
@@ -149,18 +165,27 @@ class Tree:
             old = None
         if stat.S_ISDIR(mode):
             return Entry(mode, 0, 1, stamp, False, True, NOT_KEPT)
-        if is_file and name != ".git":
+        if (
+            is_file
+            and name != ".git"
+            and (old or not self.only_guarded or self.scope.guards(self.root + path))
+        ):
             self._update(folder, name, old, status, stamp)
         return None
 
     def _update(self, folder: str, name: str, old: Entry | None, status: os.stat_result, stamp: int) -> None:
         path, ignored = folder + name, folder in self._ignored_folders
-        wanted = not ignored and status.st_size <= MAX_FILE_BYTES
+        in_ignored_folder = ignored
         ignored = ignored or (
-            old.ignored if old and old.kept else self._git.lists(path, afresh=not old) is False
+            old.ignored if old and old.kept else self.git.lists(path, afresh=not old) is False
         )
+        wanted = status.st_size <= MAX_FILE_BYTES
         if wanted and not (old and old.kept):
-            wanted = self._has_room_for(status.st_size, ignored=ignored)
+            if ignored and self.scope.guards(self.root + path, ignored=True):
+                self._for_rules.add(path)
+            elif in_ignored_folder:
+                wanted = False
+            wanted = wanted and self._has_room_for(path, status.st_size, ignored=ignored)
         settled = time.time_ns() - status.st_ctime_ns > _clock_tick(status)
         new = Entry(status.st_mode, status.st_size, status.st_nlink, stamp, ignored, settled, NOT_KEPT)
         data = None
@@ -179,17 +204,29 @@ class Tree:
         if changed or data is not None or new != old:
             new = self._store(path, new, data)
         self._rules_changed |= changed and name == ".gitignore" and (old, self._since) != (None, None)
-        if changed and self._since is not None and folder not in self._adopted:
+        if changed and self._since is not None and not self._is_adopted(folder, old, status):
             earlier = min(self._since - (0 if status.st_mtime_ns % 10**9 else 2 * 10**9), status.st_ctime_ns)
             made = sum(path[: at + 1] in self._new_folders for at, it in enumerate(path) if it == "/")
-            self._changes.append(Change(path, old, new, not same and status.st_mtime_ns < earlier, made))
+            self._changes.append(Delta(path, old, new, not same and status.st_mtime_ns < earlier, made))
 
-    def _has_room_for(self, size: int, *, ignored: bool) -> bool:
+    def _is_adopted(self, folder: str, old: Entry | None, status: os.stat_result) -> bool:
+        """Whether the file was there before, and is only seen for the first time."""
+        newly_guarded = self.only_guarded and self._scope_is_new and not old
+        return folder in self._adopted or (newly_guarded and status.st_ctime_ns < (self._since or 0))
+
+    def _check_time(self) -> None:
         if time.monotonic() > self._deadline:
             self._fall_short(f"looking through the project takes over {MAX_SECONDS:g} s")
-        elif ignored:
+
+    def _has_room_for(self, path: str, size: int, *, ignored: bool) -> bool:
+        self._check_time()
+        if self.shortfall:
+            return False
+        if path in self._for_rules or self.only_guarded:
+            return self._totals["guarded"] + size <= MAX_TOTAL_BYTES
+        if ignored:
             return size <= MAX_IGNORED_FILE_BYTES and self._totals["ignored"] + size <= MAX_IGNORED_BYTES
-        elif self._totals["files"] >= MAX_FILES:
+        if self._totals["files"] >= MAX_FILES:
             self._fall_short(f"over {MAX_FILES:,} files are not ignored")
         elif self._totals["bytes"] + size > MAX_TOTAL_BYTES:
             self._fall_short(f"over {MAX_TOTAL_BYTES // 10**6} MB of files are not ignored")
@@ -204,22 +241,18 @@ class Tree:
     def _open(self, found: list[tuple[str, Entry]]) -> list[str]:
         """Decides which of these folders are read. git is asked once for a whole level of the tree."""
         new = (it for it, _ in found if not self._entry(it) and _split(it)[1] not in _HISTORIES)
-        ignored = self._git.ignored(it for it in new if parent_of(it) not in self._ignored_folders)
+        ignored = self.git.ignored(it for it in new if parent_of(it) not in self._ignored_folders)
         self._totals["promised"] = 0  # the names of the level above have been counted by now
         for folder, entry in found:
             self._update_folder(folder, entry, is_ignored=folder in ignored)
         return [folder for folder, _ in found if folder in self._folders]
 
     def _update_folder(self, folder: str, new: Entry, *, is_ignored: bool) -> None:
-        (parent, name), old = _split(folder), self._entry(folder)
-        listed = self._git.lists(folder)
+        parent, old = parent_of(folder), self._entry(folder)
+        listed = self.git.lists(folder)
         ignored = not listed and (old.ignored if old else is_ignored or parent in self._ignored_folders)
-        if old and old.kept:
-            place = old.place
-        elif name in _HISTORIES or (not listed and self._is_cache(folder)):
-            place, ignored = CACHE, True
-        else:
-            place = NOT_KEPT if self.shortfall or (ignored and not self._is_small(folder, old)) else 0
+        place = self._place_of(folder, old, listed=bool(listed), ignored=ignored)
+        ignored |= place == CACHE or (not listed and not (old and old.kept) and self._is_cache(folder))
         if place == NOT_KEPT and self._journal:
             self._journal.watch(folder)
         new = new._replace(ignored=ignored, place=place, stamp=new.stamp if place == NOT_KEPT else 0)
@@ -229,17 +262,39 @@ class Tree:
             self._adopted.add(folder)
         elif not old:
             self._new_folders.add(folder)
-        if place == NOT_KEPT and new != old and folder not in self._adopted and self._since is not None:
-            self._changes.append(Change(folder, old, new))
+        if folder in self._adopted or self._since is None:
+            return
+        if place == NOT_KEPT and new != old:
+            self._changes.append(Delta(folder, old, new))
+        elif new.kept and (not old or old.mode != new.mode):
+            self._folder_changes.append(Delta(folder, old, new))
+
+    def _place_of(self, folder: str, old: Entry | None, *, listed: bool, ignored: bool) -> int:
+        """0 for a folder that is to be entered."""
+        if old and old.kept:
+            return old.place
+        if _split(folder)[1] in _HISTORIES:
+            return CACHE
+        path = self.root + folder[:-1]
+        is_cache = not listed and self._is_cache(folder)
+        if self.scope.guards(path, is_folder=True, ignored=ignored or is_cache):
+            return 0
+        if self.scope.names_something_in(path):
+            return 0
+        if is_cache:
+            return CACHE
+        return NOT_KEPT if self.shortfall or (ignored and not self._is_small(folder, old)) else 0
 
     def _is_cache(self, folder: str) -> bool:
         return _split(folder)[1] in _CACHES or os.path.lexists(f"{self.root}{folder}CACHEDIR.TAG")
 
     def _is_small(self, folder: str, old: Entry | None) -> bool:
         """Whether the names in an ignored folder fit into what is left of their limit."""
-        if old:
+        may_match = self.scope.may_match_in(self.root + folder[:-1])
+        if old and not (may_match and self._scope_is_new):
             return False
-        room = max(MAX_IGNORED_NAMES - self._totals["names"] - self._totals["promised"], 0)
+        most = MAX_SEARCHED_NAMES if may_match else MAX_IGNORED_NAMES
+        room = max(most - self._totals["names"] - self._totals["promised"], 0)
         with suppress(OSError), os.scandir(self.root + folder) as listing:
             if (count := sum(1 for _ in islice(listing, room))) < room:
                 self._totals["promised"] += count
@@ -251,11 +306,11 @@ class Tree:
             return
         if stat.S_ISDIR(old.mode):
             path += "/"
-            self._git.note(path, has_git=False)
+            self.git.note(path, has_git=False)
             for name in list(self._folders.get(path, ())):
                 self._drop(path + name, (stat.S_IMODE(old.mode), *modes))
-        if path not in self._folders:
-            self._changes.append(Change(path, old, None, folder_modes=modes))
+        changes = self._folder_changes if path in self._folders else self._changes
+        changes.append(Delta(path, old, None, folder_modes=modes))
         self.copies.add(path, None)
         self._remember(path, None)
 
@@ -271,12 +326,15 @@ class Tree:
     def _remember(self, path: str, entry: Entry | None) -> None:
         folder, name = _split(path)
         if old := self._folders[folder].pop(name, None):
-            self._count(old, -1)
+            self._count(path, old, -1)
+            self.links.discard(path)
             self._linked.discard(path)
             self._ignored_folders.discard(path)
         if entry:
             self._folders[folder][name] = entry
-            self._count(entry, 1)
+            self._count(path, entry, 1)
+            if stat.S_ISLNK(entry.mode):
+                self.links.add(path)
             if entry.links > 1 and entry.kept:
                 self._linked.add(path)
         if entry and entry.kept and path[-1] == "/":
@@ -285,8 +343,10 @@ class Tree:
         else:
             self._folders.pop(path, None)
 
-    def _count(self, entry: Entry, sign: int) -> None:
-        if not entry.ignored:
+    def _count(self, path: str, entry: Entry, sign: int) -> None:
+        if entry.kept and not stat.S_ISDIR(entry.mode) and (path in self._for_rules or self.only_guarded):
+            self._totals["guarded"] += sign * max(entry.size, 4096)
+        elif not entry.ignored:
             self._totals["files"] += sign * (not stat.S_ISDIR(entry.mode))
             self._totals["bytes"] += sign * entry.size * entry.kept
         elif entry.kept and not stat.S_ISDIR(entry.mode):

@@ -3,15 +3,17 @@
 import json
 import os
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from robota.execution.changes.contents import MAX_CONTENT_BYTES, content_id, read_in_place
 from robota.system.paths import data_dir, names_in
 
 _MINUTE = 60 * 10**9  # there is a file for each, so that a reader opens only the few that concern it
 _KEPT_MINUTES = 24 * 60
+_ANNOUNCED_EARLY_NS = 500_000_000  # another robota announces a write a moment before it makes it
 
 
 class Write(NamedTuple):
@@ -42,8 +44,9 @@ def announce(writer: str, writes: Iterable[tuple[str, str | None, str | None]]) 
             file.write(rows.encode())
 
 
-def writes_since(start: int) -> dict[str, list[Write]]:
-    """By path, oldest first."""
+def writes_during(start: int) -> dict[str, list[Write]]:
+    """By path, oldest first. One that was announced just before `start` may have been made after it."""
+    start -= _ANNOUNCED_EARLY_NS
     writes: dict[str, list[Write]] = {}
     for name in _minutes_since(start):
         with suppress(OSError), (_folder() / name).open("rb") as file:
@@ -53,6 +56,30 @@ def writes_since(start: int) -> dict[str, list[Write]]:
                     if (write := Write(*fields)).time >= start:
                         writes.setdefault(path, []).append(write)
     return writes
+
+
+def after_writes(content: str | None, writes: Iterable[Write], start: int) -> str | None:
+    """What a file holds that held `content` at `start`, if nothing but these writes touched it since."""
+    for write in writes:
+        content = write.after if write.before == content and write.time >= start else content
+    return content
+
+
+@contextmanager
+def announcing(paths: Sequence[Path]) -> Iterator[None]:
+    """For files that robota writes outside any tool, such as its settings."""
+    before = list(map(_content_of, paths))
+    try:
+        yield
+    finally:
+        announce("robota", zip(map(str, paths), before, map(_content_of, paths), strict=True))
+
+
+def _content_of(path: Path) -> str | None:
+    with suppress(OSError):
+        if (status := path.lstat()).st_size <= MAX_CONTENT_BYTES:
+            return content_id(read_in_place(path, status))
+    return None
 
 
 def _minutes_since(start: int) -> list[str]:

@@ -64,7 +64,7 @@ class Repl:
 
     async def run(self, work: Coroutine[Any, Any, None]) -> int:
         """Hold the terminal while `work` lasts, and leave it as it was found however that ends."""
-        self.engine.attend()
+        self.engine.attend(by_script=not sys.stdin.isatty())
         if sys.stdin.isatty():
             self.engine.enable_offers()
         self.engine.subscribe(self._on_event)

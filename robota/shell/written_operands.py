@@ -1,8 +1,11 @@
-"""Which of its arguments a well-known program changes."""
+"""Which of the paths that it names a well-known program writes.
+
+This spares a run that would be put back. It need not be complete, as what a command changed is checked too.
+"""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,27 +34,21 @@ _IN_PLACE = {
     **dict.fromkeys(("gofmt", "goimports", "shfmt", "prettier"), "-w"),
     "ruff": "format",
 }
-_GIT_VALUED = {
-    "checkout": "-bB --orphan",
-    "switch": "-cC",
-    "restore": "-s --source",
-    "stash": "-m --message",
-    "clean": "-e --exclude",
-}
+_GIT_VALUED = {"checkout": "-bB --orphan", "restore": "-s --source"}
 _ANY_IN_PLACE = {"--in-place", "--inplace", "--write", "--fix"}
 _OUTPUT_FLAGS = {"sort": "-o", "shuf": "-o", "iconv": "-o", "curl": "-o", "wget": "-O", "patch": "-o"}
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class Written:
     action: Literal["Write", "Remove"]
     name: str  # from where the command runs
     deep: bool = False  # it reaches everything below a directory
     source: str = ""  # what is copied there
-    spares: tuple[str, ...] = ()  # globs for the names that it passes over
+    moves: bool = False  # its content goes elsewhere
 
 
-def changes(program: str, arguments: list[str], place: str) -> Iterator[Change]:
+def written(program: str, arguments: list[str], place: str) -> Iterator[Written]:
     if program == "git" and arguments:
         yield from _git(arguments[0], arguments[1:], place)
     elif program in _COPIES:
@@ -61,24 +58,25 @@ def changes(program: str, arguments: list[str], place: str) -> Iterator[Change]:
     valued = f"--output --output-document {_OUTPUT_FLAGS.get(program, '')}"
     outputs = parse_loosely(arguments, valued).values(valued)
     outputs += [word.removeprefix("of=") for word in arguments if word.startswith("of=")]
-    yield from (Change("Write", os.path.expanduser(name)) for name in outputs if name)
+    yield from (Written("Write", os.path.expanduser(name)) for name in outputs if name)
 
 
-def _operands(program: str, arguments: list[str], place: str) -> Iterator[Change]:
+def _operands(program: str, arguments: list[str], place: str) -> Iterator[Written]:
     given = parse_loosely(arguments, plain="--recursive")
     names = [name for name in given.operands if name not in ("", "-")]
     if program in _REMOVES:
-        yield from (Change("Remove", name, deep=True) for name in names)
+        yield from (Written("Remove", name, deep=True) for name in names)
     elif program in _WRITES or program in _SETS_ATTRIBUTES:
         deep = program in _SETS_ATTRIBUTES and given.has("-R --recursive")
-        yield from (Change("Write", name, deep) for name in names)
+        yield from (Written("Write", name, deep) for name in names)
     elif program in _COMPRESSES and not given.has("-cklt --stdout --keep --list --test"):
         names += [re.sub(r"\.(gz|bz2|xz)$", "", name) for name in names]  # what unpacking makes
-        yield from (Change("Write", name, given.has("-r --recursive")) for name in dict.fromkeys(names))
+        deep = given.has("-r --recursive")
+        yield from (Written("Write", name, deep, moves=True) for name in dict.fromkeys(names))
     elif program in _ARCHIVES_AND_REMOVES and given.has(_ARCHIVES_AND_REMOVES[program]):
-        yield from (Change("Remove", name, deep=True) for name in names)
+        yield from (Written("Remove", name, deep=True, moves=True) for name in names)
     elif program == "uniq":
-        yield from (Change("Write", name) for name in parse_loosely(arguments, "-fsw").operands[1:])
+        yield from (Written("Write", name) for name in parse_loosely(arguments, "-fsw").operands[1:])
     elif _edits_in_place(program, arguments):
         yield from _files(names, place)
 
@@ -91,37 +89,33 @@ def _edits_in_place(program: str, arguments: list[str]) -> bool:
     return any(word in _ANY_IN_PLACE or (sign and re.fullmatch(sign, word)) for word in arguments)
 
 
-def _files(names: list[str], place: str) -> Iterator[Change]:
+def _files(names: list[str], place: str) -> Iterator[Written]:
     """Operands that are not all files: the others are scripts or revisions. `$` may be a computed name."""
     for name in names:
         if name.startswith("$") or os.path.lexists(os.path.join(place, name)):
-            yield Change("Write", name)
+            yield Written("Write", name)
 
 
-def _git(verb: str, arguments: list[str], place: str) -> Iterator[Change]:
-    given = git_arguments(verb, arguments)
+def _git(verb: str, arguments: list[str], place: str) -> Iterator[Written]:
+    given = parse_loosely(arguments, _GIT_VALUED.get(verb, ""))
     if verb == "mv":
         yield from _copies(verb, given, place)
     elif verb == "rm" and not given.has("--cached"):
-        yield from (Change("Remove", name) for name in given.operands)
+        yield from (Written("Remove", name) for name in given.operands)
     elif verb in ("checkout", "checkout-index", "merge-file") or (
-        verb == "restore" and restores_files(given)
+        verb == "restore" and _restores_files(given)
     ):
         # What becomes of a directory is for git's index to say.
         names = [name for name in given.operands if not os.path.isdir(os.path.join(place, name))]
         yield from _files(names, place)
 
 
-def git_arguments(verb: str, arguments: Sequence[str]) -> Arguments:
-    return parse_loosely(arguments, _GIT_VALUED.get(verb, ""), "--hard --force --discard-changes")
-
-
-def restores_files(given: Arguments) -> bool:
+def _restores_files(given: Arguments) -> bool:
     """Whether `git restore` goes beyond the index."""
     return given.has("-W --worktree") or not given.has("-S --staged")
 
 
-def _copies(program: str, given: Arguments, place: str) -> Iterator[Change]:
+def _copies(program: str, given: Arguments, place: str) -> Iterator[Written]:
     sources, rsync = given.operands, program == "rsync"
     if not sources or (rsync and given.has("-n --dry-run")):
         return
@@ -129,16 +123,14 @@ def _copies(program: str, given: Arguments, place: str) -> Iterator[Change]:
         destination = into[-1]
     else:
         sources, destination = (sources[:-1], sources[-1]) if len(sources) > 1 else (sources, ".")
-    yield Change("Write", destination)
-    deletes = rsync and any(name.startswith("--del") for name, _ in given.flags)
-    spares = () if given.has("-f --filter --include --delete-excluded") else tuple(given.values("--exclude"))
+    yield Written("Write", destination)
     for source in sources:
         for target in _landing_places(program, given, source, destination, place):
-            yield Change("Write", target, deletes, source, spares)
+            yield Written("Write", target, source=source)
         if program == "mv" or given.has("--remove-source-files"):
-            yield Change("Remove", source, deep=True, spares=spares)
+            yield Written("Remove", source, deep=True, moves=True)
         elif program == "ln":  # the file could be written through its second name, later in the line
-            yield Change("Write", source)
+            yield Written("Write", source)
 
 
 def _landing_places(program: str, given: Arguments, source: str, destination: str, place: str) -> list[str]:

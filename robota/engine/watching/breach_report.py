@@ -1,0 +1,114 @@
+"""What the user, the model and the log are told of a change to a guarded path."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from robota.core.events import Question
+from robota.core.reports import Line
+from robota.engine.questions import NO, YES
+from robota.execution.guard.breaches import Breach, Inspection
+from robota.execution.guard.put_back import Repairs
+from robota.sessions.entries import Checked, Resolution
+from robota.system.paths import shorten
+from robota.system.text import clean, count, show_controls
+
+_MOST_NAMED = 10  # for each cause. The log has them all
+_OUTCOMES: dict[Resolution, str] = {
+    "put back": "That was put back, and the other changes stay.",
+    "left": "The user chose to leave that as it is.",
+    "dismissed": "The user was asked, and did not answer, so it was left as it is.",
+}
+
+
+@dataclass(slots=True)
+class BreachReport:
+    during: str  # what was running
+    repairs: Repairs
+    resolution: Resolution = "put back"
+    breaches: list[Breach] = field(default_factory=list)
+    _history: list[str] = field(default_factory=list)  # sentences on what becomes of the commits
+    _discarded: set[str] = field(default_factory=set)
+
+    def add(self, found: Inspection) -> None:
+        self.breaches = list(dict.fromkeys([*self.breaches, *found.breaches]))
+        self._history = list(dict.fromkeys([*self._history, *self._about_history(found)]))
+        self._discarded |= found.discarded
+
+    def question(self) -> Question:
+        hint = "If you did that yourself just now, leave it. The version that gives way is kept either way."
+        body = tuple(Line.of(show_controls(line)) for line in (*self._findings(), hint))
+        options = {"Leave it as it is": NO, "Put it back": YES}
+        return Question("select", "denied_change", "Put it back?", body, options, interrupts=True)
+
+    def for_user(self) -> str:
+        outcome = self._put_back() if self.resolution == "put back" else ["It was left as it is."]
+        lines = [*self._findings(), *outcome, *self._ways_back()]
+        return "\n".join(show_controls(line).replace("\n", r"\n") for line in lines)
+
+    def for_model(self) -> str:
+        outcome = self._put_back() if self.resolution == "put back" else [_OUTCOMES[self.resolution]]
+        advice = "Do not change those paths in any other way. If the task needs it, tell the user."
+        start = "" if self.resolution == "left" else "Permission denied. "
+        return clean(start + "\n".join([*self._findings(), *outcome, advice]))
+
+    def entry(self, call_id: str) -> Checked:
+        if not self.breaches:
+            return Checked(discarded=tuple(sorted(self._discarded)))
+        failures, folder = self.repairs.failures, self.repairs.displaced
+        return Checked(
+            call_id,
+            tuple(each._asdict() | {"failure": failures.get(each.path, "")} for each in self.breaches),
+            self.resolution,
+            str(folder) if folder.exists() else "",
+            tuple(self.repairs.kept_refs),
+            tuple(sorted(self._discarded)) if self.resolution == "put back" else (),
+        )
+
+    def _findings(self) -> Iterator[str]:
+        by_cause: dict[str, dict[str, list[str]]] = {}
+        for path, how, cause in self.breaches:
+            by_cause.setdefault(cause, {}).setdefault(path, []).append(how)
+        for cause, paths in by_cause.items():
+            names = [f"{self._name(path)} ({', '.join(how)})" for path, how in paths.items()]
+            each = "It" if len(names) == 1 else "Each"
+            yield f"While {self.during} ran, this changed: {_some(names)}. {each} {cause}."
+
+    def _put_back(self) -> list[str]:
+        by_failure: dict[str, list[str]] = {}
+        for path, failure in self.repairs.failures.items():
+            by_failure.setdefault(failure, []).append(self._name(path))
+        failed = [f"{_some(names)} could not be put back: {why}." for why, names in by_failure.items()]
+        is_any_back = any(each.path not in self.repairs.failures for each in self.breaches)
+        done = ["The rest was put back."] * is_any_back if failed else [_OUTCOMES["put back"]]
+        return [*failed, *done, *self._history]
+
+    def _about_history(self, found: Inspection) -> Iterator[str]:
+        for history in (repair.history for repair in found.git):
+            both = _some([self._name(path) for path in sorted(history.combined)])
+            if history.rolls_back:
+                yield f"Both sides had changed {both}, so the whole merge or rebase was taken back."
+            elif both:
+                yield f"Both sides had changed {both}, and the branch has only one side's change."
+            for name, (_, then) in history.refs.items():
+                state = "as before" if history.rolls_back else "without that change"
+                yield f"{name.removeprefix('refs/heads/')} is now at {then[:12]}, {state}."
+
+    def _ways_back(self) -> Iterator[str]:
+        if (folder := self.repairs.displaced).exists():
+            number = sum(len(files) for _, _, files in os.walk(folder))
+            which = "new" if self.resolution == "put back" else "earlier"
+            yield f"The {which} version of {count(number, 'file')} is kept in {shorten(folder)} to copy from."
+        if self.resolution != "put back":
+            for path, failure in self.repairs.failures.items():
+                yield f"The earlier version of {self._name(path)} could not be kept: {failure}."
+        for name in self.repairs.kept_refs:
+            yield f"The commit as it was made is kept: git show {name}"
+
+    def _name(self, path: str) -> str:
+        return path.removeprefix(os.path.join(self.repairs.root, ""))
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
