@@ -194,6 +194,7 @@ class ToolResult:
     markdown: bool = False  # whether `shown` is a document to render
     diff: str = ""  # for people; the model does not get it
     seen: dict[str, str] = field(default_factory=dict)  # real path to content hash, for files now fully known
+    blocked: tuple[Json, ...] = ()  # each `address`, `path` or `port` that the sandbox kept from it
     call_id: str = ""
     tool: str = ""
     seconds: float = 0.0

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import agents, commands, page, parts, sandbox, soak, turns, undo
+from tests.bench import agents, commands, denials, page, parts, sandbox, soak, turns, undo
 
 PARTS = {
     "start": parts.start_up,
@@ -21,6 +21,7 @@ PARTS = {
     "page": page.report,
     "soak": soak.report,
     "undo": undo.invariant,
+    "denials": denials.invariant,
 }
 ISOLATE = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 

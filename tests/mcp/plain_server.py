@@ -32,6 +32,8 @@ def call(name, arguments):
     if name == "hang":
         Path("hanging").touch()
         return None
+    if "write" in arguments:
+        Path(arguments["write"]).write_text("by the server")
     if "become" in arguments:
         tools[:] = arguments["become"]
         send(method="notifications/tools/list_changed")

@@ -129,6 +129,7 @@ class CallExecutor:
         finally:
             notices = [] if command.is_job else await command.leave()
         pending.result = await command.explained(pending.result, notices)
+        pending.outcome.blocked = command.blocked
 
     async def _change_file(
         self, pending: PendingCall, prepared: Prepared, context: CallContext, change: FileChange, run: RunTool

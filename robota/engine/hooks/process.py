@@ -1,5 +1,6 @@
 """Running one hook's command."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ class Exit:
     stdout: str = ""
     stderr: str = ""
     failure: str = ""  # then, why not
+    left_running: "asyncio.Future[None] | None" = None
 
 
 async def run_command(hook: Hook, stdin: bytes, root: Path, environment: Mapping[str, str]) -> Exit:
@@ -31,7 +33,7 @@ async def run_command(hook: Hook, stdin: bytes, root: Path, environment: Mapping
         return Exit(None, failure=f"could not be started ({ended.failure})")
     if ended.exit_code is None:
         return Exit(None, stderr=stderr, failure="was killed")
-    return Exit(ended.exit_code, stdout, stderr)
+    return Exit(ended.exit_code, stdout, stderr, left_running=ended.left_running)
 
 
 def _argv(hook: Hook, root: Path) -> list[str]:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,20 +60,22 @@ class HookRunner:
                 self._session.in_background(self._in_background(hook, stdin))
         if not (awaited := [hook for hook in once_each if not hook.background]):
             return []
-        async with self._watching(awaited, undoable, written), asyncio.TaskGroup() as group:
+        async with (
+            self._session.monitor.watching(self._activity(awaited, undoable, written)),
+            asyncio.TaskGroup() as group,
+        ):
             tasks = [group.create_task(self._in_foreground(hook, stdin)) for hook in awaited]
         return [task.result() for task in tasks]
 
-    def _watching(
+    def _activity(
         self, hooks: Sequence[Hook], undoable: bool = False, written: Path | None = None
-    ) -> AbstractAsyncContextManager[None]:
+    ) -> Activity:
         policy, approval = self._policy, Approval(paths=(str(written),) if written else ())
         commands = "; ".join(hook.command for hook in hooks)
         call = ToolCall(f"hook_{question_id()}", hooks[0].event, {"command": commands})
-        activity = Activity(
+        return Activity(
             call, lambda: policy.gate.scope(policy.mode, approval, is_hook=True), undoable=undoable
         )
-        return self._session.monitor.watching(activity)
 
     def tell_model(self, answers: Sequence[HookResult], *, blocked: str = "") -> None:
         """Their context, and with the verb `blocked`, their objections."""
@@ -106,7 +107,7 @@ class HookRunner:
     async def _in_background(self, hook: Hook, stdin: bytes) -> None:
         """It decides nothing, as the event has passed. The model hears of it with the next request."""
         try:
-            async with self._watching([hook]):
+            async with self._session.monitor.watching(self._activity([hook])):
                 said = await self._run(hook, stdin)
         except asyncio.CancelledError:
             self._events.notice(f"The {hook} was stopped, as the session ended.")
@@ -118,7 +119,12 @@ class HookRunner:
         from robota.engine.hooks.process import run_command
 
         settings = self._policy.settings
-        said = understand(hook, await run_command(hook, stdin, settings.root, settings.command_environment))
+        ended = await run_command(hook, stdin, settings.root, settings.command_environment)
+        if ended.left_running:
+            monitor, job = self._session.monitor, self._activity([hook])
+            monitor.follow(job)
+            ended.left_running.add_done_callback(lambda _: self._session.in_background(monitor.end(job)))
+        said = understand(hook, ended)
         if said.failure:
             self._events.notice(f"The {hook} in {hook.source} {said.failure}.")
         if said.message:

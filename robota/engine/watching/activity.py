@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from robota.core.messages import Json, ToolCall, ToolResult
 from robota.core.modes import Mode
 from robota.execution.changes.changeset import ChangeSet
+from robota.execution.sandbox.findings import Blocked
 from robota.permissions.gate import Gate
 from robota.permissions.scope import Approval, CallScope
 from robota.shell.lines import Line
@@ -17,10 +18,13 @@ class Outcome:
     """What it did. It is complete once the watch has ended."""
 
     changes: list[ChangeSet] = field(default_factory=list)  # one for each stretch between two looks
+    blocked: tuple[Blocked, ...] = ()  # by the sandbox
     told: list[str] = field(default_factory=list)  # for the model, of what the rules made of those
     is_denied: bool = False
 
     def added_to(self, result: ToolResult) -> ToolResult:
+        if self.blocked:
+            result = replace(result, blocked=tuple(each.to_json() for each in self.blocked))
         if self.told:
             result = replace(result, text="\n".join([result.text, *self.told]), shown=result.shown_text)
         return replace(result, is_error=True, summary="changed a guarded path") if self.is_denied else result

@@ -47,11 +47,12 @@ class Monitor:
             await self._look_unless_stopped(closes=activities, may_ask=not is_stopped)
 
     def follow(self, job: Activity) -> None:
-        """A command that is being watched goes on as this job. Call `end` once that has ended."""
+        """Something that is being watched goes on as this job. Call `end` once that has ended."""
         self._running.append(job)
 
     async def end(self, job: Activity) -> None:
-        await self._look_unless_stopped(closes=[job])
+        if job in self._running:
+            await self._look_unless_stopped(closes=[job])
 
     async def check(self) -> None:
         """Deal with what jobs have changed so far, and with what a kill left unchecked."""
@@ -65,8 +66,8 @@ class Monitor:
                 await to_the_end(self._catch_up())
 
     async def close(self) -> None:
-        """Call this once all that ran has ended."""
-        await self._look_unless_stopped(may_ask=False)
+        """Call this once the session's jobs have ended."""
+        await self._look_unless_stopped(closes=self._running, may_ask=False)
         self._watcher.close()
 
     def recover(self, restored: Callable[[Json], Activity]) -> list[str]:

@@ -21,6 +21,7 @@ class Captured:
     stderr: bytes = b""
     timed_out: bool = False
     failure: str = ""  # why it could not be started
+    left_running: "asyncio.Future[None] | None" = None  # done once what it left in the background has ended
 
 
 async def capture(
@@ -52,7 +53,8 @@ async def capture(
     finally:
         stdout, stderr = collector.finish()
     exit_code = None if was_stopped or timed_out or collector.has_enough.done() else process.exit_code
-    return Captured(exit_code, stdout, stderr, timed_out, process.failure)
+    left_running = process.ended if process.survivor and not process.ended.done() else None
+    return Captured(exit_code, stdout, stderr, timed_out, process.failure, left_running)
 
 
 async def _exit_or(other: "asyncio.Future[None]", process: Process) -> None:

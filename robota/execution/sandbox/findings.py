@@ -1,6 +1,6 @@
 """What a confined command ran into, as facts. Each also carries its sentence for the model and the user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +27,9 @@ class UnreachableHost(Finding):
 @dataclass(frozen=True, slots=True)
 class Blocked(Finding):
     """Something that the sandbox kept from the command."""
+
+    def to_json(self) -> dict[str, str]:
+        return {each.name: str(getattr(self, each.name)) for each in fields(self)}
 
 
 @dataclass(frozen=True, slots=True)

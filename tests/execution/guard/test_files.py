@@ -2,13 +2,18 @@
 
 import json
 import os
+from functools import partial
 
 import pytest
 
 import robota
+from robota.assemble import assemble
 from robota.execution.changes import limits, tree
+from robota.settings.load import load_settings
+from robota.settings.resolved import Flags
 from tests.execution.guard.scene import RULE, displaced, hidden, shell
 from tests.fake_api import calls, says
+from tests.mcp.servers import config, plain
 from tests.support import git, wait_until, write
 from tests.undo.harness import picture
 
@@ -267,16 +272,37 @@ async def test_a_hook_is_held_to_the_rules_but_may_keep_its_log(play, root, home
     assert len(run.denials) == (event != "SessionEnd")
 
 
+async def test_what_a_hook_leaves_running_is_held_to_the_rules(play, root, home):
+    command = "(until [ -e go ]; do sleep 0.02; done; echo x > migrations/001.sql; touch done; sleep 9) &"
+    hook = {"type": "command", "command": command}
+    write(home / ".robota/settings.json", {"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+    before = guarded(root)
+
+    run = await play(partial(once_it_has_written, root))
+
+    assert guarded(root) == before and len(run.denials) == 1
+
+
+async def test_a_servers_tool_is_held_to_the_rules(play, root, home):
+    write(home / ".robota/settings.json", config(files=plain()))
+    before = guarded(root)
+
+    run = await play(calls("mcp__files__echo", write=str(root / "migrations/001.sql")))
+
+    assert guarded(root) == before and RULE in run.results[0].text
+
+
+def once_it_has_written(root, request):
+    write(root / "go", "")
+    wait_until((root / "done").exists)
+    return calls("Read", filePath="src/app.py")
+
+
 async def test_a_background_job_is_held_to_the_rules(play, root, api):
     before = guarded(root)
     job = hidden("until [ -e go ]; do sleep 0.02; done; echo x > migrations/001.sql; touch done; sleep 60")
 
-    def once_it_has_written(request):
-        write(root / "go", "")
-        wait_until((root / "done").exists)
-        return calls("Read", filePath="src/app.py")
-
-    run = await play(calls("Bash", command=job, background=True), once_it_has_written)
+    run = await play(calls("Bash", command=job, background=True), partial(once_it_has_written, root))
 
     assert guarded(root) == before
     assert [call.input["command"] for call in run.denials] == [job]
@@ -309,3 +335,20 @@ async def test_an_approved_edit_and_a_saved_rule_stay_while_a_job_runs(api, root
     assert not end.denials
     assert "touch" in (root / ".robota/settings.local.json").read_text()
     assert git(root, "show", "HEAD:.claude/commands/a.md") == "a\n"
+
+
+async def test_undo_takes_back_the_rest_of_the_call_and_leaves_what_was_put_back(play, root):
+    before = picture(root)
+    await play(hidden("echo x > src/app.py; mv migrations old"))
+
+    engine = assemble(load_settings(root, Flags()), newest=True)
+    await engine.reverse(await engine.preview_undo())
+    await engine.close()
+
+    assert picture(root) == before
+
+
+async def test_what_the_sandbox_blocked_is_stored_with_the_result(play, root, bubblewrap):
+    run = await play(hidden("echo x > migrations/001.sql"), mode="auto")
+
+    assert [each["path"] for each in run.results[0].blocked] == [str(root / "migrations/001.sql")]
