@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
 
+from robota.core.errors import RobotaError
 from robota.core.messages import Json
 from robota.engine.recording import KILLED, Recorder, to_the_end
 from robota.engine.watching.activity import Activity
@@ -150,7 +151,7 @@ class Monitor:
 
         try:
             changes, checked, recurring = await self.enforcer.enforce(look, self._scope, watched, stopped)
-        except OSError as error:
+        except (OSError, RobotaError) as error:
             self.enforcer.cannot_check(str(error))
             changes, checked, recurring = ChangeSet(unwatched=str(error)), Checked(), ()
         self._watcher.carry_over(recurring if self._running else ())

@@ -15,6 +15,8 @@ _MADE = re.compile(
     r"(commit|revert|am)\b|cherry-pick: (?!fast-forward$)|(merge|pull)\b.*: Merge made"
     r"|.*?\((pick|reword|edit|squash|fixup|continue|merge)\): (?!fast-forward$)"
 )
+# Likewise in a branch's reflog, for commits that came from another repository.
+_FETCHED = "^(fetch|clone|push)|^pull.*: (storing|[Ff]ast-forward)"
 _CLOCK_SECONDS = 2
 
 
@@ -61,30 +63,26 @@ class Authorship:
     def _pulled(self) -> Iterator[str]:
         fetched = git.read_file(git.directories(Path(self._repository.top)).own / "FETCH_HEAD")
         yield from (row.partition("\t")[0] for row in fetched.splitlines())
-        for commit, subject in self._new_entries:  # a later fetch overwrites that file
-            if subject.startswith("pull") and subject.endswith("Fast-forward"):
-                yield commit
-            elif subject.startswith("pull") and "Merge made" in subject:
+        # A later fetch overwrites that file.
+        options = ("--walk-reflogs", "--no-show-signature", "--format=%H", "--extended-regexp")
+        yield from self._repository.run("log", *options, f"--grep-reflog={_FETCHED}", "--branches").split()
+        for commit, subject in self._new_entries:
+            if subject.startswith("pull") and "Merge made" in subject:
                 yield f"{commit}^2"
 
     def own(self, tips: Collection[str]) -> list[str]:
         """The call's commits among the history of these, parents first."""
-        if not (new := self._repository.commits(tips, self.accepted)):
+        # A repository that is new here may have been copied, with its history.
+        since = self._changes.started // 10**9 - _CLOCK_SECONDS if self._before == GitState.empty() else 0
+        if not (new := self._repository.commits(tips, self.accepted, since=since)):
             return []
         self.left_behind -= set(new)
-        unexplained = set(self._repository.commits(tips, (*self.accepted, *self.foreign)))
-        made = (each for each in new if each in unexplained or each in self.logged)
-        in_time = set(filter(self._was_made_in_time, made))
-        return [each for each in new if each in in_time or each in self._discarded]
-
-    def _was_made_in_time(self, commit: str) -> bool:
-        """A repository may be copied here with its history, and a user goes on working after a kill."""
-        started, ended = self._changes.started, self._changes.ended
-        if self._before != GitState.empty() and ended is None:
-            return True
-        time = self._repository.commit(commit).time
-        is_early = self._before == GitState.empty() and time < started / 1e9 - _CLOCK_SECONDS
-        return not is_early and (ended is None or time <= ended / 1e9)
+        made = self.logged.intersection(new)
+        if len(made) < len(new):
+            made.update(self._repository.commits(tips, (*self.accepted, *self.foreign), since=since))
+        if (ended := self._changes.ended) is not None:  # the user went on working after the kill
+            made = {each for each in made if self._repository.commit(each).time <= ended / 10**9}
+        return [each for each in new if each in made or each in self._discarded]
 
     def was_discarded(self, commit: str) -> bool:
         return commit in self._discarded or commit in self.logged

@@ -3,6 +3,7 @@
 This only writes new objects. No ref moves until the changes are put back.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -136,8 +137,7 @@ def clean_stashes(
     """A guarded file stays in the tree, so a stash that also held it could never be popped."""
     rewriter = Rewriter(repository, lambda path, version: is_free(path))
     for id in after.stash:
-        if id not in before.stash:
-            entry = repository.commit(id)
+        if id not in before.stash and not _was_stashed_elsewhere(entry := repository.commit(id), after):
             for part in entry.parents[1:]:  # the index, and perhaps the untracked files
                 rewriter.clean(repository.commit(part))
             changed = repository.diff(entry.parents[0], id)
@@ -147,6 +147,12 @@ def clean_stashes(
                 history.stashes[id] = repository.copy_of(entry, parents, forced)
                 history.stashed.update(forced)
     history.stashed.update(path for paths in rewriter.offences.values() for path in paths)
+
+
+def _was_stashed_elsewhere(entry: Commit, state: GitState) -> bool:
+    """Worktrees share the stash, and only an entry's message says on which branch it was made."""
+    named = re.match(r"(?:WIP on|On) (\S+):", entry.message)
+    return bool(named and BRANCHES + named[1] in state.elsewhere)
 
 
 def _moved_tips(before: GitState, after: GitState) -> dict[str, str]:

@@ -10,7 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from robota.execution.changes.contents import read_in_place
 from robota.execution.changes.git_state import SECONDS
+from robota.execution.changes.limits import MAX_FILE_BYTES
 from robota.system import git, git_config
 
 _FILE, _EXECUTABLE, _LINK, _SUBMODULE = "100644", "100755", "120000", "160000"
@@ -62,10 +64,13 @@ class Repository:
     def name(self, path: str) -> str:
         return path[len(self.top) + 1 :]
 
-    def commits(self, tips: Iterable[str], known: Iterable[str], paths: Iterable[str] = ()) -> list[str]:
+    def commits(
+        self, tips: Iterable[str], known: Iterable[str], paths: Iterable[str] = (), since: int = 0
+    ) -> list[str]:
         """Those that lead to `tips` and not to `known`, parents first. With `paths`, those that touch one."""
         lines = [*filter(None, tips), *(f"^{commit}" for commit in known if commit)]
-        options = ("--ignore-missing", "--topo-order", "--reverse", "--full-history", "--stdin")
+        options = ["--ignore-missing", "--topo-order", "--reverse", "--full-history", "--stdin"]
+        options += [f"--max-age={since}"] if since else []
         return self.run("rev-list", *options, "--", *map(self.name, paths), stdin="\n".join(lines)).split()
 
     def commit(self, id: str) -> Commit:
@@ -125,8 +130,10 @@ class Repository:
             return stat.S_ISDIR(status.st_mode) and (version is None or version.mode == _SUBMODULE)
         if not self._has_mode(status.st_mode, version):
             return False
+        if status.st_size <= MAX_FILE_BYTES and _is_blob(read_in_place(path, status), version):
+            return True
         if stat.S_ISLNK(status.st_mode):
-            return _is_blob(os.readlink(os.fsencode(path)), version)
+            return False
         if self.run("hash-object", "--", self.name(path)).strip() == version.id:
             return True
         return self._is_filtered(path) and self._is_as_git_wrote_it(path, status, version)

@@ -204,6 +204,14 @@ async def test_a_pull_brings_a_colleagues_change(play, root, upstream, line, ahe
     assert git(upstream, "rev-parse", "HEAD") in git(root, "rev-list", "HEAD") and not run.denials
 
 
+async def test_a_branch_that_was_fetched_is_its_authors(play, root, upstream):
+    shell(upstream, f"{EDIT}; git commit -qam theirs; git push -q origin HEAD:refs/pull/1/head")
+
+    run = await play("git fetch origin pull/1/head:review && git fetch origin && git switch review")
+
+    assert git(root, "rev-parse", "HEAD") == git(upstream, "rev-parse", "HEAD") and not run.denials
+
+
 async def test_a_commit_that_was_pushed_is_named_at_once(play, root, upstream):
     run = await play(hidden(f"{EDIT}; git commit -qam work; git push -q; git fetch -q"))
 
@@ -222,7 +230,7 @@ async def test_a_later_call_cannot_bring_the_commit_back(play, root, hiding):
 async def test_the_branch_of_another_worktree_is_not_touched(play, root):
     shell(root, "git worktree add -q ../other -b other")
 
-    run = await play(hidden(f"cd ../other; {EDIT}; git commit -qam theirs"))
+    run = await play(hidden(f"cd ../other; {EDIT}; git commit -qam theirs; {EDIT}; git stash"))
 
     assert changed_by(root, "other") == ["migrations/001.sql", "src/app.py"] and not run.denials
 
