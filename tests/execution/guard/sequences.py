@@ -45,7 +45,7 @@ FOLDERS = ["migrations", "migrations/old", "config", "data", "src", ".claude"]
 GIT = [
     "git add -A && git commit -qm agent",
     "git commit -qam agent",
-    "git add -f . && git commit -q --amend --no-edit",
+    "git add -f . ':!step' && git commit -q --amend --no-edit",
     "git rm -rq --cached {folder} && git commit -qm agent",
     "git switch -q {branch}",
     "git merge -q {branch} || git merge --abort",
