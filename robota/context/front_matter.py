@@ -75,7 +75,7 @@ def is_inside(path: Path, folders: Sequence[Path]) -> bool:
     return any(target.is_relative_to(folder) for folder in folders)
 
 
-class Shelf:
+class DocumentLoader:
     """Reads one kind of document. A file that cannot be used is skipped, and named in `notices`."""
 
     def __init__(self, noun: str, settings: Settings, may_read: Callable[[Path], bool]) -> None:

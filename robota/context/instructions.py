@@ -10,7 +10,7 @@ from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from robota.context.front_matter import MAKERS, Folder, Shelf, is_inside
+from robota.context.front_matter import MAKERS, DocumentLoader, Folder, is_inside
 from robota.context.rules import Rule, parse_rule
 from robota.settings.layers import is_home
 from robota.settings.reading import read_start
@@ -45,9 +45,9 @@ class Instructions:
         self._room = MOST_BYTES
         self._seen: set[Path] = set()
         self._texts: set[str] = set()
-        self._shelf = Shelf("rule", settings, may_read)
-        self.notices = self._shelf.notices
-        rules = self._rules(self._shelf.folders())
+        self._loader = DocumentLoader("rule", settings, may_read)
+        self.notices = self._loader.notices
+        rules = self._rules(self._loader.folders())
         self._with_paths = [pair for pair in rules if pair[0].covers]
         # The nearest files are read first, so that it is the most distant ones that run out of room.
         groups = [self._directory(folder) for folder in _directories(settings.cwd)]
@@ -92,7 +92,7 @@ class Instructions:
         rules = []
         for folder in folders:
             start = self._settings.root if folder.own else folder.path.parent.parent
-            rules += [(rule, folder) for rule in self._shelf.load(partial(parse_rule, start), [folder])]
+            rules += [(rule, folder) for rule in self._loader.load(partial(parse_rule, start), [folder])]
         return rules
 
     def _take_rules(self, rules: Iterable[tuple[Rule, Folder]]) -> list[ContextFile]:

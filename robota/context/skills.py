@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from robota.context.front_matter import Document, Folder, Shelf
+from robota.context.front_matter import Document, DocumentLoader, Folder
 from robota.settings.resolved import Settings
 from robota.system.paths import names_in, real, shorten
 from robota.system.text import count, one_line
@@ -39,7 +39,10 @@ class Skill:
 
 def find_skills(settings: Settings, may_read: Callable[[Path], bool]) -> tuple[tuple[Skill, ...], list[str]]:
     """The skills, where the earlier of two with one name wins, and a notice for each that is skipped."""
-    skills, commands = Shelf("skill", settings, may_read), Shelf("command", settings, may_read)
+    skills, commands = (
+        DocumentLoader("skill", settings, may_read),
+        DocumentLoader("command", settings, may_read),
+    )
     folders = [Folder(settings.cwd / path, own=True) for path in settings.flags.skills_dirs]
     folders += skills.folders((".robota", ".agents", ".claude"))
     found: list[Skill] = []

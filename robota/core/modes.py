@@ -7,14 +7,14 @@ from typing import Literal, get_args
 from robota.core.errors import UsageError
 from robota.system.text import nearest
 
-Policy = Literal["plan", "default", "acceptEdits", "bypassPermissions"]
-POLICIES: tuple[Policy, ...] = get_args(Policy)  # strictest first
+PolicyName = Literal["plan", "default", "acceptEdits", "bypassPermissions"]
+POLICIES: tuple[PolicyName, ...] = get_args(PolicyName)  # strictest first
 
 
 @dataclass(frozen=True, slots=True)
 class Mode:
     name: str
-    policy: Policy
+    policy: PolicyName
     description: str = ""
     instructions: str = ""
     aliases: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from robota.context.front_matter import Document, Shelf
+from robota.context.front_matter import Document, DocumentLoader
 from robota.core.access import READING, Address
 from robota.core.errors import UsageError
 from robota.core.mcp_names import server_of
@@ -79,22 +79,22 @@ def find_agents(
     settings: Settings, may_read: Callable[[Path], bool]
 ) -> tuple[dict[str, AgentDefinition], list[str]]:
     """By folded name, where the stronger of two wins, and a notice for whatever is skipped."""
-    shelf = Shelf("agent", settings, may_read)
+    loader = DocumentLoader("agent", settings, may_read)
 
     def build(document: Document) -> AgentDefinition:
         if keys := [key for key in _NOT_APPLIED if document.get(key)]:
             where = shorten(document.path, settings.cwd)
-            shelf.notices.append(
+            loader.notices.append(
                 f"Skipped {', '.join(keys)} in the agent {where}: a subagent has only its parent's."
             )
         return _definition(document, {**MODES, **settings.modes})
 
     agents: dict[str, AgentDefinition] = {}
-    for agent in (*shelf.load(build), *BUILT_IN):
+    for agent in (*loader.load(build), *BUILT_IN):
         first = agents.setdefault(agent.name.casefold(), agent)
         if first.path and agent.path and first.path != agent.path and first.path.parent == agent.path.parent:
-            shelf.skip(agent.path, f"{first.path.name} has the same name")
-    return agents, shelf.notices
+            loader.skip(agent.path, f"{first.path.name} has the same name")
+    return agents, loader.notices
 
 
 def _definition(document: Document, modes: Mapping[str, Mode]) -> AgentDefinition:
