@@ -34,6 +34,20 @@ async def test_both_tools_share_nested_and_global_ignore_rules(project, home, ro
     assert await rows("Grep", "needle", outputMode="files_with_matches", path="sub") == kept[2:5]
 
 
+@pytest.mark.parametrize("where", ["--global", "--local", "included"])
+async def test_a_change_of_the_global_ignore_file_counts_at_once(project, home, rows, where):
+    plant(project, "a", "b")
+    if where == "included":
+        git(project, "config", "--global", "include.path", str(home / "more"))
+        where = f"--file={home / 'more'}"
+    assert await rows("Glob", "*") == ["a", "b"]
+
+    for ignored, kept in ("ab", "ba"):
+        write(home / f"without-{ignored}", f"{ignored}\n")
+        git(project, "config", where, "core.excludesFile", f"~/without-{ignored}")
+        assert await rows("Glob", "*") == [kept]
+
+
 async def test_the_two_paths_agree_on_random_ignore_files(project, searcher):
     chance = random.Random(7)
     names = ["a", "b", "ab.x"]

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import filterfalse, islice
 from pathlib import Path
 
 from robota.core.errors import ToolError
-from robota.system import git
 from robota.system.encoding import shown
 from robota.tools.base import Workspace
 from robota.tools.files.opening import explained, label, open_regular
+from robota.tools.search.excludes import global_excludes
 from robota.tools.search.globs import Matcher, matcher, meanings
 from robota.tools.search.walk import Tree, is_ignored, walk
 
@@ -101,16 +100,8 @@ def open_scope(path: Path, names: Filter, workspace: Workspace) -> Scope:
             open_regular(path, name).close()
             return Scope(workspace, path.parent, Tree(os.path.realpath(path.parent)), names, path.name)
         os.scandir(path).close()
-    tree = Tree(str(real), global_excludes=_global_excludes(real))
+    tree = Tree(str(real), global_excludes=global_excludes(real))
     # An ignored directory that is asked for by name is searched in full.
     if path != workspace.root and is_ignored(tree):
         tree = replace(tree, ignoring=False)
     return Scope(workspace, path, tree, names)
-
-
-def _global_excludes(directory: Path) -> str | None:
-    path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-    with suppress(OSError):  # git also fails if the setting is absent
-        answer = git.run(["config", "--path", "core.excludesFile"], directory, 2)
-        path = directory / os.fsdecode(answer.removesuffix(b"\n"))
-    return str(path) if os.path.isfile(path) else None
