@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from robota.core.errors import UsageError
 from robota.core.events import Delta, Event
+from robota.engine import preloading
 from robota.engine.actions.opening import open_session
 from robota.engine.events import Events
 from robota.engine.facade import Engine
@@ -63,6 +64,7 @@ def assemble(
 
 
 def _warm_up_for_calls(event: Event) -> None:
-    """The launcher starts while the model writes its first call, so neither that nor start-up waits."""
+    """What calls need starts while the model writes its first, so neither that nor start-up waits."""
     if isinstance(event, Delta) and event.kind == "call":
         LAUNCHER.warm_up()
+        preloading.start(preloading.FOR_CALLS)

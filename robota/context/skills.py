@@ -39,10 +39,8 @@ class Skill:
 
 def find_skills(settings: Settings, may_read: Callable[[Path], bool]) -> tuple[tuple[Skill, ...], list[str]]:
     """The skills, where the earlier of two with one name wins, and a notice for each that is skipped."""
-    skills, commands = (
-        DocumentLoader("skill", settings, may_read),
-        DocumentLoader("command", settings, may_read),
-    )
+    skills = DocumentLoader("skill", settings, may_read)
+    commands = DocumentLoader("command", settings, may_read)
     folders = [Folder(settings.cwd / path, own=True) for path in settings.flags.skills_dirs]
     folders += skills.folders((".robota", ".agents", ".claude"))
     found: list[Skill] = []

@@ -3,19 +3,18 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robota.core.events import Answer, Event, Queued, RunEnded
 from robota.core.messages import Image, ToolCall, UserMessage
 from robota.core.modes import Mode
 from robota.core.reports import Report
-from robota.engine.actions.reversals import Reversal, ReversalOutcome
+from robota.engine import preloading
 from robota.engine.actions.switching import SessionSwitcher
 from robota.engine.agent import Agent
-from robota.engine.commands import table
-from robota.engine.commands.base import Invocation
-from robota.engine.commands.modes import hand_over_plan
 from robota.engine.prompting.notes import about_own_command
 from robota.engine.prompting.servers import Equipment, equipment
 from robota.engine.runs import Runs
@@ -24,8 +23,12 @@ from robota.engine.view import EngineView
 from robota.sessions.catalog import Header, list_sessions
 from robota.sessions.entries import Compacted, Remark, Shown
 from robota.tools.files.images import load_image
-from robota.tools.search.finder import FileFinder
-from robota.undo.store import ChangedFile, Step
+
+if TYPE_CHECKING:  # these load on first use, so a front end too can name them only in annotations
+    from robota.engine.actions.reversals import Reversal, ReversalOutcome
+    from robota.engine.commands.base import Invocation
+    from robota.tools.search.finder import FileFinder
+    from robota.undo.store import ChangedFile, Step
 
 __all__ = [
     "ChangedFile",
@@ -52,7 +55,7 @@ class Engine:
         self.notices = notices  # to show at start
         self._events, self._questions = services.events, services.questions
         self._toolbox, self._sandbox = services.toolbox, services.sandbox
-        self._closing, self._files = closing, FileFinder()
+        self._closing = closing
         self._sessions = SessionSwitcher(services, agent, lambda: self._runs.require_idle())
         self._runs: Runs = Runs(self._sessions, self._questions, self._events, services.providers.exchanges)
         self.subscribe(self._offer_plan)
@@ -78,6 +81,7 @@ class Engine:
     async def warm_up(self) -> None:
         await self._toolbox.servers.loaded()
         await self._sessions.agent.model.provider.warm_up()
+        preloading.start(preloading.FOR_COMMANDS + preloading.FOR_CALLS)
 
     async def wait_for_servers(self) -> None:
         """For as long as a first request would."""
@@ -94,6 +98,8 @@ class Engine:
     def _offer_plan(self, event: Event) -> None:
         has_plan = isinstance(event, RunEnded) and event.plan and event.status == "done"
         if has_plan and self._questions.attended:
+            from robota.engine.commands.modes import hand_over_plan
+
             self._questions.after_run = asyncio.create_task(hand_over_plan(self._invocation()))
 
     # Runs
@@ -175,12 +181,12 @@ class Engine:
         """The user ran a command of their own. `output` is given if they chose to pass it on."""
         self.tell(about_own_command(command, ending, output))
 
-    async def preview_undo(self, *, redo: bool = False) -> Reversal:
+    async def preview_undo(self, *, redo: bool = False) -> "Reversal":
         self._runs.require_idle()
         reversals = self._sessions.reversals
         return await (reversals.plan_redo() if redo else reversals.plan_undo())
 
-    async def reverse(self, reversal: Reversal) -> ReversalOutcome:
+    async def reverse(self, reversal: "Reversal") -> "ReversalOutcome":
         """Carry out a previewed undo, redo or rewind."""
         self._runs.require_idle()
         return await self._sessions.reversals.carry_out(reversal)
@@ -191,14 +197,21 @@ class Engine:
         return self._invocation().is_command(line)
 
     async def run_command(self, line: str) -> Report:
+        from robota.engine.commands import table
+
         await table.run(invocation := self._invocation(), line)
         return invocation.out
 
     def completions(self, command: str = "") -> dict[str, str]:
         """The commands and skills, or the arguments of one command, each with a note."""
+        from robota.engine.commands import table
+
         return table.completions(self._invocation(), command)
 
-    def _invocation(self) -> Invocation:
+    def _invocation(self) -> "Invocation":
+        from robota.engine.commands import table
+        from robota.engine.commands.base import Invocation
+
         sessions, agent = self._sessions, self._sessions.agent
         return Invocation(
             runs=self._runs,
@@ -257,5 +270,11 @@ class Engine:
         """The files for `@part`, the likeliest first. It may walk the project, so call it in a thread."""
         return self._files.find(self._sessions.agent.workspace(), part)
 
-    async def changed_files(self) -> list[ChangedFile]:
+    @cached_property
+    def _files(self) -> "FileFinder":
+        from robota.tools.search.finder import FileFinder
+
+        return FileFinder()
+
+    async def changed_files(self) -> list["ChangedFile"]:
         return await self._sessions.reversals.changed_files()

@@ -2,10 +2,11 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from robota.core.errors import RobotaError
 from robota.core.messages import FileChange, Json
@@ -15,7 +16,9 @@ from robota.sessions.session import Session
 from robota.system import git
 from robota.system.text import clean, count
 from robota.undo.checkpoint import Checkpoint, Findings
-from robota.undo.store import UndoStore
+
+if TYPE_CHECKING:
+    from robota.undo.store import UndoStore
 
 T = TypeVar("T")
 KILLED = (
@@ -30,7 +33,18 @@ class Recorder:
 
     def __init__(self, log: Session, root: Path, notice: Callable[[str], None]) -> None:
         self._log, self._notice = log, notice
-        self.store = UndoStore(log.directory / "undo", root)
+        self._root = root
+        self._store: UndoStore | None = None
+        self._opening = threading.Lock()  # a watch starts in a thread
+
+    @property
+    def store(self) -> "UndoStore":
+        """Loaded once something is written, watched or undone."""
+        from robota.undo.store import UndoStore
+
+        with self._opening:
+            self._store = self._store or UndoStore(self._log.directory / "undo", self._root)
+            return self._store
 
     async def will_write(self, change: FileChange) -> None:
         """Record a change that is known beforehand, in or outside the project."""

@@ -9,7 +9,6 @@ from robota.core.modes import Mode
 from robota.execution.sandbox.backend import Backend, Confinement
 from robota.permissions.gate import Gate
 from robota.permissions.placement import Placement
-from robota.permissions.sandbox_paths import HiddenPaths, ProtectedPaths
 from robota.settings.resolved import Settings
 
 
@@ -43,6 +42,8 @@ class Sandboxing:
 def confinement(
     gate: Gate, settings: Settings, mode: Mode, placement: Placement | None = None, logs: Path | None = None
 ) -> Confinement:
+    from robota.permissions.sandbox_paths import HiddenPaths, ProtectedPaths
+
     return Confinement(
         writable=gate.workspace,
         protected=ProtectedPaths(gate, mode),

@@ -126,10 +126,10 @@ class Coverage:
     def _own_permit(self, command: Command) -> tuple[Rule, Permit] | None:
         found = [
             (rule, permit)
-            for view in (self.views(command) if self.rules.permits else ())
+            for view in (self.views(command) if self.rules.shell.permits else ())
             for texts in [spell(view.words)]
             for key in ({view.words[0].text, ""} if view.words else ())
-            for rule, permit in self.rules.permits.get(key, ())
+            for rule, permit in self.rules.shell.permits.get(key, ())
             if permit.covers(view.words, texts, view.fixed) and (permit.exact or not command.hides)
         ]
         return max(found, key=lambda pair: (pair[1].exact, len(pair[1].spelled)), default=None)

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from robota.core.access import (
     READING,
@@ -22,9 +22,6 @@ from robota.core.decisions import Decision, Part, Verdict
 from robota.core.errors import UsageError
 from robota.core.mcp_names import server_of
 from robota.core.modes import MODES, Mode
-from robota.permissions import placement, propose
-from robota.permissions.coverage import Coverage
-from robota.permissions.line_judge import LineJudge
 from robota.permissions.path_judge import Files
 from robota.permissions.path_patterns import ends
 from robota.permissions.placement import NEED_CREDENTIALS, OUTSIDE, Placement
@@ -32,11 +29,12 @@ from robota.permissions.rules import READONLY, Kind, Rule, parse_rule
 from robota.permissions.ruleset import RuleSet
 from robota.permissions.scope import Approval, CallScope, GuardedPaths
 from robota.settings.resolved import RuleText, Settings
-from robota.shell.lines import Command, Line, read_line
-from robota.shell.operands import targets
-from robota.shell.syntax import Unreadable
 from robota.system.addresses import is_private
 from robota.system.text import count
+
+if TYPE_CHECKING:
+    from robota.permissions.shell_judge import ShellJudge
+    from robota.shell.lines import Line
 
 _UNASKED = {
     "plan": "reading and searching",
@@ -53,7 +51,7 @@ class Judgement:
     access: Access
     mode: Mode
     decision: Decision
-    line: Line | None = None
+    line: "Line | None" = None
 
 
 class Gate:
@@ -110,7 +108,7 @@ class Gate:
 
     def judge(self, tool: str, access: Access, mode: Mode) -> Judgement:
         try:
-            line = self._read(access) if isinstance(access, ShellLine) else None
+            line = self._shell.read(access, self.environment) if isinstance(access, ShellLine) else None
             decision = self._decide(tool, access, line, self._ruleset(mode))
             return self._naming_rules_set_aside(Judgement(tool, access, mode, decision, line))
         except Exception as error:  # whatever went wrong, the call has not been shown to be allowed
@@ -119,11 +117,13 @@ class Gate:
 
     def propose(self, judged: Judgement) -> tuple[str, ...]:
         """The few rules to remember so that this call is allowed; none if no rule could or should."""
+        from robota.permissions.propose import is_short
+
         mode = judged.mode
         if mode.read_only or mode.strict or judged.decision.verdict is not Verdict.ASK:
             return ()
         texts = list(dict.fromkeys(self._candidates(judged)))
-        return tuple(texts) if propose.is_short(texts) and self.would_allow(judged, texts) else ()
+        return tuple(texts) if is_short(texts) and self.would_allow(judged, texts) else ()
 
     def propose_all_edits(self, judged: Judgement) -> tuple[str, ...]:
         """The rules that let every edit in the workspace run, if this call is one of those."""
@@ -157,17 +157,20 @@ class Gate:
         return replace(judged, decision=Decision(parts))
 
     def _candidates(self, judged: Judgement) -> list[str]:
+        from robota.permissions.propose import for_path
+
         match judged.access:
             case ShellLine(outside=True):
                 return []  # leaving the sandbox is approved each time
             case ShellLine() as access if judged.line:
                 place = self._place(access, judged.line, judged.mode)
-                judge = self._line_judge(judged.tool, judged.line, place, self._ruleset(judged.mode))
-                return propose.for_line(judge, access.directory)
+                return self._shell.proposals(
+                    judged.tool, access, judged.line, place, self._ruleset(judged.mode)
+                )
             case Address() as address:
                 return [f"{judged.tool}(domain:{address})"]
         action, paths = _paths(judged.access)
-        texts = [text for path in paths for text in propose.for_path(self._files, action, path)]
+        texts = [text for path in paths for text in for_path(self._files, action, path)]
         return texts if paths else [judged.tool]
 
     def may_read(self, path: Path, mode: Mode) -> bool:
@@ -204,8 +207,7 @@ class Gate:
         """What a call may change although that needs an approval. `text` is the call as it was shown."""
         if not (line := judged.line):
             return Approval(text if approved else "")
-        judge = self._line_judge(judged.tool, line, OUTSIDE, self._ruleset(judged.mode))
-        return Approval(line.text, judge.written_paths()) if approved or judge.exact else Approval()
+        return self._shell.approval(judged.tool, line, self._ruleset(judged.mode), approved=approved)
 
     def unasked(self, mode: Mode) -> str:
         """One line that says what runs without a prompt."""
@@ -233,8 +235,7 @@ class Gate:
     def only_reads(self, judged: Judgement) -> bool:
         """Whether a call changes no file. A shell line is judged by the read-only table alone."""
         if isinstance(judged.access, ShellLine) and judged.line:
-            reads = partial(Coverage.only_reads, anywhere=True)
-            return self._wholly(judged.line, judged.access.directory, reads, ("Read",))
+            return self._shell.only_reads(judged.access, judged.line)
         return isinstance(judged.access, (*READING, Address, SessionOnly, Delegation))
 
     def is_sandboxed(self, mode: Mode) -> bool:
@@ -255,38 +256,14 @@ class Gate:
             return self._place(judged.access, judged.line, judged.mode)
         return OUTSIDE
 
-    def _place(self, access: ShellLine, line: Line, mode: Mode) -> Placement:
-        leaving = self._leaving_auto if mode.sandboxed else self._excluded
-        if access.outside or not self.is_sandboxed(mode) or leaving.bare("Bash", permits=True):
-            return OUTSIDE
-        if not mode.sandboxed:
-            return OUTSIDE if self._wholly(line, access.directory, _is_excluded, ()) else placement.PLAIN
-        coverage = Coverage(line, leaving, self._files)
-        try:
-            return placement.by_credentials(coverage) or placement.inside(coverage)
-        except (Unreadable, OSError, ValueError):
-            return Placement(confined=True)
+    def _place(self, access: ShellLine, line: "Line", mode: Mode) -> Placement:
+        return self._shell.place(access, line, mode) if self.is_sandboxed(mode) else OUTSIDE
 
-    def _wholly(
-        self,
-        line: Line,
-        directory: str,
-        test: Callable[[Coverage, Command], bool],
-        redirects: tuple[str, ...],
-    ) -> bool:
-        """Whether each command passes a test or is free, with no redirections but those of one kind."""
-        try:
-            coverage = Coverage(line, self._excluded, self._files)
-            commands = [command for command in line.commands if not coverage.is_free(command)]
-            return (
-                bool(commands)
-                and not line.problem
-                and coverage.within_reach(directory)
-                and all(test(coverage, command) for command in commands)
-                and all(t.tools == redirects for command in line.commands for t in targets(command, line))
-            )
-        except (Unreadable, OSError, ValueError):
-            return False
+    @cached_property
+    def _shell(self) -> "ShellJudge":
+        from robota.permissions.shell_judge import ShellJudge
+
+        return ShellJudge(self._files, self._excluded, self._leaving_auto, self._auto_allows)
 
     def _parse(self, texts: Iterable[RuleText], kind: Kind) -> list[Rule]:
         rules = []
@@ -314,16 +291,7 @@ class Gate:
             return mode.policy == "acceptEdits" or mode.bypasses
         return sandbox.enabled and sandbox.auto_allow and mode.policy == "acceptEdits"
 
-    def _read(self, access: ShellLine) -> Line:
-        # The shell starts where the directory really is, so that is what `..` is relative to.
-        return read_line(access.command, os.path.realpath(access.directory), self.environment)
-
-    def _line_judge(self, tool: str, line: Line, place: Placement, rules: RuleSet) -> LineJudge:
-        sandboxed = self._auto_allows(rules.mode) and place.confined
-        whole = rules.bare(tool, permits=True)
-        return LineJudge(line, rules, self._files, whole, confined=place.confined, sandboxed=sandboxed)
-
-    def _decide(self, tool: str, access: Access, line: Line | None, rules: RuleSet) -> Decision:
+    def _decide(self, tool: str, access: Access, line: "Line | None", rules: RuleSet) -> Decision:
         """The tool's own rules come first, then those about what it touches."""
         kind, subject = type(access), _subject(tool, access)
         permit, parts = rules.bare(tool, permits=True), []
@@ -340,9 +308,8 @@ class Gate:
             parts.append(self._files.judge(rules, tool, action, path, shown, permit))
         if isinstance(access, ShellLine) and line:
             place = self._place(access, line, rules.mode)
-            judge = self._line_judge(tool, line, place, rules)
-            parts += [finding.part for finding in judge.findings(access.directory, tool)]
-            parts[:0] = placement.objections(access, place, judge)
+            objections, verdicts = self._shell.parts(tool, access, line, place, rules)
+            parts = [*objections, *parts, *verdicts]
         elif not paths:
             parts += _as_a_whole(tool, access, subject, rules, permit)
         is_offline = self.is_sandboxed(rules.mode) and not self.network(rules.mode)
@@ -387,7 +354,3 @@ def _paths(access: Access) -> tuple[str, tuple[str, ...]]:
         case ReadPath(path):
             return "Read", (path,)
     return "Read", access.paths if isinstance(access, Search) else ()
-
-
-def _is_excluded(coverage: Coverage, command: Command) -> bool:
-    return bool(coverage.permit(command) or (coverage.rules.readonly and coverage.only_reads(command)))

@@ -43,7 +43,7 @@ class LineJudge:
         self.exact = self._exact_rule()
         self.whole, self.blanket = whole, self.exact or whole
         self._readings = (
-            {c: readings(c) for c in (*line.commands, *line.behind)} if rules.restrictions else {}
+            {c: readings(c) for c in (*line.commands, *line.behind)} if rules.shell.restrictions else {}
         )
         self._paths = 0
 
@@ -97,7 +97,7 @@ class LineJudge:
     def _exact_rule(self) -> Rule | None:
         first = self.text[:200].split(maxsplit=1)[:1]
         for key in {*first, ""} if len(self.text) <= MAX_LENGTH else ():
-            for rule, permit in self.rules.permits.get(key, ()):
+            for rule, permit in self.rules.shell.permits.get(key, ()):
                 if permit.exact and permit.written.matches(self.text):
                     return rule
         return None
@@ -117,7 +117,7 @@ class LineJudge:
             for pipeline, position in command.stages:
                 pipelines[pipeline][position] += each
         spaced = " ".join(self.text.split())
-        for rule, pattern in rules.restrictions:
+        for rule, pattern in rules.shell.restrictions:
             piped = pattern.stages and any(
                 pattern.matches_pipeline([*p.values()]) for p in pipelines.values()
             )
@@ -133,7 +133,7 @@ class LineJudge:
         rules, parts = self.rules, []
         each = self._readings.get(command, [])
         programs = {"", *(reading.program for reading in each)}
-        for rule, pattern in rules.restrictions:
+        for rule, pattern in rules.shell.restrictions:
             if pattern.program not in programs:
                 continue
             if any(map(pattern.matches, each)):
@@ -169,7 +169,7 @@ class LineJudge:
     def _covered(self, command: Command) -> Finding:
         rules, subject = self.rules, command.subject
         permit = self.coverage.permit(command)
-        if command.hides and (rules.restrictions or not permit):
+        if command.hides and (rules.shell.restrictions or not permit):
             return Finding(self._unseen(subject, command.hides))
         exact = permit and permit[1].exact
         if not exact and (path := self._protected_operand(command)):
@@ -210,7 +210,7 @@ class LineJudge:
     def _unseen(self, subject: str, reason: str, files_too: bool = False) -> Part:
         """What the rules cannot read must not slip past one that restricts."""
         restricting = [
-            *self.rules.restrictions,
+            *self.rules.shell.restrictions,
             *self._unmasked(self.rules.path_restrictions if files_too else []),
         ]
         if not restricting:

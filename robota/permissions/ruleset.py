@@ -1,27 +1,28 @@
 """The rules in force in one mode, compiled and sorted by the question that they answer."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from robota.core.access import READING, Access, Address, ReadPath, ShellLine, WritePath
 from robota.core.decisions import Part, Verdict
 from robota.core.modes import Mode
 from robota.permissions.path_patterns import PathPattern
 from robota.permissions.rules import READONLY, Rule
-from robota.permissions.shell_patterns import Permit, Restriction
 from robota.permissions.tool_patterns import matcher
+
+if TYPE_CHECKING:
+    from robota.permissions.shell_patterns import ShellRules
 
 
 class RuleSet:
     def __init__(self, rules: Sequence[Rule], mode: Mode, root: str, workspace: Sequence[str]) -> None:
         self.mode, self._root = mode, root
         self.rules = sorted(rules, key=lambda rule: -rule.verdict)  # so the first match decides
-        self.readonly: Rule | None = None
-        self.permits: dict[str, list[tuple[Rule, Permit]]] = defaultdict(list)  # by first word, or ""
-        self.restrictions: list[tuple[Rule, Restriction]] = []
         self.path_permits: list[tuple[Rule, PathPattern]] = []
         self.path_restrictions: list[tuple[Rule, PathPattern]] = []
         self._bare = [rule for rule in self.rules if rule.pattern is None]
+        self._for_shell: list[Rule] = []
         self._others: list[Rule] = []
         for rule in self.rules:
             if rule.pattern is None:
@@ -30,19 +31,18 @@ class RuleSet:
                 pattern = PathPattern(rule.pattern, str(rule.root or root), workspace, not rule.permits)
                 (self.path_permits if rule.permits else self.path_restrictions).append((rule, pattern))
             elif rule.governs is ShellLine:
-                self._add_shell_rule(rule, rule.pattern)
+                self._for_shell.append(rule)
             else:
                 self._others.append(rule)
         self.read_restrictions = [pair for pair in self.path_restrictions if pair[0].governs is ReadPath]
+        self.readonly = next((rule for rule in self._for_shell if rule.pattern == READONLY), None)
 
-    def _add_shell_rule(self, rule: Rule, pattern: str) -> None:
-        if pattern == READONLY:
-            self.readonly = self.readonly or rule
-        elif rule.permits:
-            permit = Permit(pattern)
-            self.permits[permit.first].append((rule, permit))
-        else:
-            self.restrictions.append((rule, Restriction(pattern)))
+    @cached_property
+    def shell(self) -> "ShellRules":
+        """Compiled for the first shell line, since that loads the parser."""
+        from robota.permissions.shell_patterns import ShellRules
+
+        return ShellRules(self._for_shell)
 
     def bare(self, tool: str, permits: bool) -> Rule | None:
         """The rule that names the whole tool. One that restricts may be a glob, such as `*`."""

@@ -4,15 +4,17 @@ import itertools
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from robota.permissions.rules import READONLY, Rule
+from robota.permissions.wildcard import Wildcard
 from robota.shell.lines import Command
 from robota.shell.syntax import Word, program_name
 from robota.shell.wrappers import split_git
 
 QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
-_STARS = re.compile(r"((?<!\\)\*+)")
 _SPACE = "\0"  # a space inside a word, which must not pass for the gap between two
 
 # Spellings of the flags that people deny. The first of each group stands for it.
@@ -38,36 +40,6 @@ _SYNONYMS = {
 # A flag that takes free text, whose letters must not pass for more flags: `-m"fine"` has no `-n`.
 _TAKES_TEXT = {"git commit": re.compile(r"-[anqsv]*m"), "sed": re.compile(r"-[nEr]*e")}
 _ONE_DASH_WORDS = {"find", "go", "java", "terraform", "openssl", "ffmpeg", "gcc", "xcodebuild"}
-
-
-class Wildcard:
-    """`*` is any text, `**` any that is not empty, and `\\*` a star. Matching never backtracks."""
-
-    def __init__(self, pattern: str) -> None:
-        split = _STARS.split(pattern)
-        self.pieces = [piece.replace("\\*", "*") for piece in split[::2]]
-        self._gaps = [int(len(stars) > 1) for stars in split[1::2]]  # the fewest characters for each
-        self.exact = len(split) == 1
-        self._bare = Wildcard(pattern[:-2]) if pattern.endswith(" *") else None  # `ls *` covers `ls`
-        self._start: str = self._bare._start if self._bare else self.pieces[0]
-
-    def matches(self, text: str) -> bool:
-        if not text.startswith(self._start):  # most rules end here
-            return False
-        if self.exact:
-            return text == self.pieces[0]
-        return self._fits(text) or bool(self._bare and self._bare.matches(text))
-
-    def _fits(self, text: str) -> bool:
-        first, *middle, last = self.pieces
-        if not text.startswith(first):
-            return False
-        at = len(first)
-        for piece, gap in zip(middle, self._gaps, strict=False):
-            if (at := text.find(piece, at + gap)) < 0:
-                return False
-            at += len(piece)
-        return text.endswith(last) and len(text) - len(last) >= at + self._gaps[-1]
 
 
 def join(texts: Sequence[str]) -> str:
@@ -303,3 +275,19 @@ class Restriction:
         """Whether the pattern's stages appear in this order, whatever stands between them."""
         rest = iter(stages)
         return all(any(any(map(wanted.matches, stage)) for stage in rest) for wanted in self.stages)
+
+
+class ShellRules:
+    """The rules with a pattern for commands, compiled. They keep the order in which they come."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.permits: dict[str, list[tuple[Rule, Permit]]] = defaultdict(list)  # by first word, or ""
+        self.restrictions: list[tuple[Rule, Restriction]] = []
+        for rule in rules:
+            if rule.pattern is None or rule.pattern == READONLY:
+                continue
+            if rule.permits:
+                permit = Permit(rule.pattern)
+                self.permits[permit.first].append((rule, permit))
+            else:
+                self.restrictions.append((rule, Restriction(rule.pattern)))

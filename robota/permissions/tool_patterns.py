@@ -8,7 +8,7 @@ from typing import Any
 from robota.core.access import Access, Address, Delegation, ReadPath, Search, WritePath
 from robota.permissions.path_patterns import PathPattern, check_path_pattern, ends, fold
 from robota.permissions.rules import Rule
-from robota.permissions.shell_patterns import Wildcard
+from robota.permissions.wildcard import Wildcard
 from robota.system.addresses import canonical, is_private
 
 _DOMAIN = re.compile(r"domain: *(\*|(?:\*\.)?[\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?")

@@ -16,8 +16,9 @@ from robota.core.modes import MODES
 from robota.permissions.path_patterns import WILD, PathPattern, fold
 from robota.permissions.propose import is_too_broad
 from robota.permissions.rules import READONLY, Kind, Rule, is_malformed, parse_rule
-from robota.permissions.shell_patterns import QUOTED, Wildcard, modern
+from robota.permissions.shell_patterns import QUOTED, modern
 from robota.permissions.tool_patterns import matcher
+from robota.permissions.wildcard import Wildcard
 from robota.policy.check import Judge
 from robota.settings.resolved import Permissions, RuleText, Settings
 from robota.shell.wrappers import is_wrapper

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robota.core.errors import UsageError
 from robota.core.events import SessionChanged
 from robota.core.modes import MODES, Mode
 from robota.engine.actions.choices import Choices
 from robota.engine.actions.opening import open_session
-from robota.engine.actions.reversals import Reversals
 from robota.engine.actions.trust import review_settings
 from robota.engine.agent import Agent
 from robota.engine.hooks.sessions import SessionHooks
@@ -21,6 +21,9 @@ from robota.sessions.catalog import find_session
 from robota.sessions.session import Session
 from robota.settings.load import load_settings
 from robota.settings.resolved import Flags, Settings
+
+if TYPE_CHECKING:
+    from robota.engine.actions.reversals import Reversals
 
 
 class SessionSwitcher:
@@ -38,8 +41,15 @@ class SessionSwitcher:
             agent.hook_runner, agent.hooks, policy, session, lambda: model.name, questions, source
         )
         self.choices = Choices(policy, model, self._services.providers, agent.log, questions, self._events)
-        self.reversals = Reversals(
-            agent.log, session.recorder, session.monitor.catch_up, policy.may_read, self._events.emit
+
+    @property
+    def reversals(self) -> "Reversals":
+        """It has no state of its own, so it is made, and loaded, when it is asked for."""
+        from robota.engine.actions.reversals import Reversals
+
+        agent, session = self.agent, self.agent.session
+        return Reversals(
+            agent.log, session.recorder, session.monitor.catch_up, agent.policy.may_read, self._events.emit
         )
 
     async def new_session(self, source: str = "clear") -> list[str]:

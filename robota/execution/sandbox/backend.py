@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from robota.core.access import Address
-from robota.execution.sandbox.findings import Finding, RunReport
+
+if TYPE_CHECKING:
+    from robota.execution.sandbox.findings import Finding, RunReport
 
 LOOPBACK = "127.0.0.1"
 
@@ -48,7 +50,7 @@ class HostRules:
 
     refusal: Callable[[Address], Awaitable[str]]  # why the host may not be reached; empty if it may
     spells_out: Callable[[str, int], bool]  # whether a rule names this private address
-    on_failure: Callable[[Finding], None]  # hears once of each host that was refused or out of reach
+    on_failure: Callable[["Finding"], None]  # hears once of each host that was refused or out of reach
     names_loopback: bool = True  # False if no rule names a port of LOOPBACK, which spares looking for one
 
 
@@ -76,7 +78,7 @@ class SandboxRun(Protocol):
     async def finish(self) -> list[str]:
         """Call this once the last process has ended. Returns what the user and the model must be told."""
 
-    async def report(self, result: CommandResult | None = None) -> RunReport:
+    async def report(self, result: CommandResult | None = None) -> "RunReport":
         """What was stopped, so far or in all. Without a `result`, only what the back end itself saw."""
 
 

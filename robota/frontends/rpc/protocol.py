@@ -6,18 +6,21 @@ import json
 import uuid
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from robota import __version__
 from robota.core.errors import RobotaError, UsageError
 from robota.core.events import Answer, ApprovalRequested, Event, Question, RunStarted, SessionChanged
 from robota.core.messages import Image, Json
-from robota.engine.facade import Engine, Reversal, load_image
+from robota.engine.facade import Engine, load_image
 from robota.frontends.rpc import commands, queries, shapes
 from robota.frontends.rpc.commands import Handler, PathName, Picture, Pictures
 from robota.frontends.rpc.relay import Relay, Send, notification
 from robota.system.paths import shorten
 from robota.system.text import nearest
+
+if TYPE_CHECKING:
+    from robota.engine.facade import Reversal
 
 VERSION = 1
 MAX_LINE_BYTES = 32 * 1024 * 1024

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robota.core.events import ApprovalRequested, Question, Queued
 from robota.core.messages import (
@@ -20,10 +21,13 @@ from robota.core.messages import (
 from robota.core.models import ModelInfo
 from robota.core.modes import Mode
 from robota.core.reports import Report, as_text
-from robota.engine.facade import ChangedFile, Compacted, Reversal, Step
+from robota.engine.facade import Compacted
 from robota.frontends.causes import causes
 from robota.system.paths import shorten
 from robota.system.text import show_controls
+
+if TYPE_CHECKING:
+    from robota.engine.facade import ChangedFile, Reversal, Step
 
 Labelled = Callable[[ToolCall], ToolCall]
 
@@ -135,14 +139,14 @@ def model(name: str, info: ModelInfo) -> Json:
     return {"id": name, "contextWindow": info.context_window, "reasoning": info.thinking != "none"}
 
 
-def changed_file(file: ChangedFile, cwd: Path, *, diff: bool) -> Json:
+def changed_file(file: "ChangedFile", cwd: Path, *, diff: bool) -> Json:
     shape = {"path": shorten(file.path, cwd), "status": file.status, "added": file.added}
     shape |= {"oldPath": shorten(file.old_path, cwd)} if file.old_path else {}
     return shape | {"removed": file.removed} | ({"diff": file.diff} if diff else {})
 
 
-def preview(reversal: Reversal, cwd: Path) -> Json:
-    def file(step: Step) -> Json:
+def preview(reversal: "Reversal", cwd: Path) -> Json:
+    def file(step: "Step") -> Json:
         path = shorten(step.path, cwd)
         return {"path": path, "action": step.action, "diff": step.diff, "byCommand": step.by_command}
 

@@ -11,8 +11,6 @@ from pydantic.json_schema import SkipJsonSchema
 from robota.core import access
 from robota.core.errors import ToolError
 from robota.core.messages import ToolResult
-from robota.shell.expand import expand_braces
-from robota.shell.syntax import Word
 from robota.tools.arguments import ToolArgs
 from robota.tools.base import MAX_RESULT_BYTES, CallContext, Tool, Workspace
 
@@ -151,6 +149,9 @@ def _kinds(name: str) -> list[str]:
 
 
 def _glob_access(args: GlobArgs, workspace: Workspace) -> access.Search:
+    from robota.shell.expand import expand_braces
+    from robota.shell.syntax import Word
+
     start = str(workspace.resolve(args.path))
     reached = [_reach(start, word.shape) for word in expand_braces(Word("", args.pattern))]
     paths = reached if args.path == "." and reached else [start, *reached]
