@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from robota.core.messages import Json, ToolCall, ToolResult
 from robota.core.modes import Mode
 from robota.execution.changes.changeset import ChangeSet
-from robota.execution.sandbox.findings import Blocked
 from robota.permissions.gate import Gate
 from robota.permissions.scope import Approval, CallScope
-from robota.shell.lines import Line
 from robota.system.text import one_line
+
+if TYPE_CHECKING:
+    from robota.execution.sandbox.findings import Blocked
+    from robota.shell.lines import Line
 
 
 @dataclass(slots=True)
@@ -18,7 +21,7 @@ class Outcome:
     """What it did. It is complete once the watch has ended."""
 
     changes: list[ChangeSet] = field(default_factory=list)  # one for each stretch between two looks
-    blocked: tuple[Blocked, ...] = ()  # by the sandbox
+    blocked: tuple["Blocked", ...] = ()  # by the sandbox
     told: list[str] = field(default_factory=list)  # for the model, of what the rules made of those
     is_denied: bool = False
 
@@ -34,7 +37,7 @@ class Outcome:
 class Activity:
     call: ToolCall  # a hook's is made up, and named after its event
     scope: Callable[[], CallScope]  # asked at each look, since a job may outlive its mode
-    line: Line | None = None
+    line: "Line | None" = None
     undoable: bool = False  # its changes belong to the turn
     outcome: Outcome | None = None  # None if no result waits for it, so that the model gets a note
 
