@@ -26,6 +26,7 @@ _GENERATED = {
     "coverage",
 }
 _OTHER_AGENTS = ".claude/worktrees"  # Claude Code's, each of which is a project of its own
+_PROTECTED = "is a protected path, which only an approval or a rule such as Edit(/THAT/FILE) opens"
 _AGENT_FOLDERS = (".claude", ".robota")
 _LOADED = re.compile(  # what robota or Claude Code obeys in those folders
     r"(settings.*|mcp)\.json|(claude|agents).*\.md"
@@ -137,7 +138,7 @@ class CallScope:
             if is_denial or not self.approval.opens(path, os.path.basename(path)):
                 return Objection(f"matches {rule.describe()}", is_denial)
         elif (name := self.paths.protected_name(path)) and not self._is_open(path, name):
-            return Objection("is a protected path", is_denial=False)
+            return Objection(_PROTECTED, is_denial=False)
         return None
 
     def _is_open(self, path: str, name: str) -> bool:

@@ -2,18 +2,24 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from robota.core.errors import RobotaError
 from robota.core.events import Question
-from robota.core.reports import Line
+from robota.core.reports import Block, Line, Passage
 from robota.engine.questions import NO, YES
-from robota.execution.guard.breaches import Breach, Inspection
+from robota.execution.changes.contents import read_in_place
+from robota.execution.changes.git_state import BRANCHES
+from robota.execution.guard.breaches import Breach, Inspection, OldState
 from robota.execution.guard.put_back import Repairs
 from robota.sessions.entries import Checked, Resolution
+from robota.system import diffs
 from robota.system.paths import shorten
-from robota.system.text import clean, count, show_controls
+from robota.system.text import clean, count, decode, show_controls
 
 _MOST_NAMED = 10  # for each cause. The log has them all
+_MOST_DIFFS, _MOST_DIFF_ROWS, _MOST_DIFF_BYTES = 3, 12, 500_000
 _OUTCOMES: dict[Resolution, str] = {
     "put back": "That was put back, and the other changes stay.",
     "left": "The user chose to leave that as it is.",
@@ -35,11 +41,28 @@ class BreachReport:
         self._history = list(dict.fromkeys([*self._history, *self._about_history(found)]))
         self._discarded |= found.discarded
 
-    def question(self) -> Question:
+    def question(self, found: Inspection) -> Question:
+        """It reads files, so call it in a thread. Only a word picks an option: anything else dismisses it."""
         hint = "If you did that yourself just now, leave it. The version that gives way is kept either way."
-        body = tuple(Line.of(show_controls(line)) for line in (*self._findings(), hint))
-        options = {"Leave it as it is": NO, "Put it back": YES}
+        changes = filter(None, map(self._diff, found.files[:_MOST_DIFFS]))
+        body: tuple[Block, ...] = (
+            *(Line.of(show_controls(line)) for line in self._findings()),
+            *(Passage("diff", diff, _MOST_DIFF_ROWS) for diff in changes),
+            Line.of(hint),
+        )
+        options = {"Leave it as it is": tuple(filter(None, NO)), "Put it back": YES}
         return Question("select", "denied_change", "Put it back?", body, options, interrupts=True)
+
+    def _diff(self, old: OldState) -> str:
+        """Empty for what is large or no text."""
+        with suppress(OSError, RobotaError):
+            size = os.lstat(old.path).st_size if os.path.lexists(old.path) else 0
+            if size <= _MOST_DIFF_BYTES and not old.is_litter:
+                before = old.read() if old.read else b""
+                after = read_in_place(old.path, os.lstat(old.path)) if size else b""
+                if len(before) <= _MOST_DIFF_BYTES and b"\0" not in before + after:
+                    return clean(diffs.diff(self._name(old.path), decode(before), decode(after)))
+        return ""
 
     def for_user(self) -> str:
         outcome = self._put_back() if self.resolution == "put back" else ["It was left as it is."]
@@ -86,13 +109,17 @@ class BreachReport:
     def _about_history(self, found: Inspection) -> Iterator[str]:
         for history in (repair.history for repair in found.git):
             both = _some([self._name(path) for path in sorted(history.combined)])
-            if history.rolls_back:
+            if history.returns_to:
                 yield f"Both sides had changed {both}, so the whole merge or rebase was taken back."
-            elif both:
+                yield f"HEAD is at {history.returns_to.removeprefix(BRANCHES)} again, as before the call."
+                continue
+            if history.combined - history.conflicted:
                 yield f"Both sides had changed {both}, and the branch has only one side's change."
             for name, (_, then) in history.refs.items():
-                state = "as before" if history.rolls_back else "without that change"
-                yield f"{name.removeprefix('refs/heads/')} is now at {then[:12]}, {state}."
+                yield f"{name.removeprefix(BRANCHES)} is now at {then[:12]}, without that change."
+            if history.dropped:
+                yield f"{count(history.dropped, 'commit')} that changed nothing else went altogether."
+            yield from (f"The tag {name.removeprefix('refs/tags/')} moved too." for name in history.tags)
 
     def _ways_back(self) -> Iterator[str]:
         if (folder := self.repairs.displaced).exists():

@@ -75,7 +75,7 @@ class Enforcer:
 
         report = BreachReport(str(suspect), Repairs(Path(changes.root), self._unused_folder()))
         report.add(found)
-        report.resolution = await self._choose(report, stopped) if found.breaches else "put back"
+        report.resolution = await self._choose(report, found, stopped) if found.breaches else "put back"
         recurring: tuple[Delta, ...] = ()
         try:
             if report.resolution == "put back":
@@ -94,12 +94,16 @@ class Enforcer:
             self._say_once(sentence, suspect)
         return found
 
-    async def _choose(self, report: "BreachReport", stopped: asyncio.Event) -> Resolution:
-        if stopped.is_set() or self._is_leaving or not self._mode_asks():
+    async def _choose(
+        self, report: "BreachReport", found: "Inspection", stopped: asyncio.Event
+    ) -> Resolution:
+        if not (self._questions.attended and self._mode_asks()):
             return "put back"
-        question = report.question()
+        question = await asyncio.to_thread(report.question, found)
         self._question_id = question.id
-        outcome, answer = await self._questions.consult(question, stopped.is_set)
+        outcome, answer = await self._questions.consult(
+            question, lambda: stopped.is_set() or self._is_leaving
+        )
         if self._is_leaving or outcome in ("unattended", "timed_out") or answer == question.pick("y"):
             return "put back"
         return "left" if answer else "dismissed"

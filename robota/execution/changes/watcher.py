@@ -17,8 +17,8 @@ from robota.execution.changes.tree import Tree
 from robota.execution.scope import Scope, Scopes
 from robota.system.paths import data_dir, real
 
-LIFE_SIGN_SECONDS = 2
-_DYING_NS = 6 * 10**9  # from a killed robota's last sign of life until its commands have surely ended
+LIFE_SIGN_SECONDS = 1
+_DYING_NS = 4 * 10**9  # from a killed robota's last sign of life until its commands have surely ended
 
 
 @dataclass(frozen=True, slots=True)

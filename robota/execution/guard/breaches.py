@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from robota.execution.guard.history import CleanHistory
 from robota.execution.guard.repository import Repository, Version
 
-How = Literal["created", "changed", "removed", "committed", "staged", "stashed"]
+How = Literal["created", "changed", "removed", "committed", "merged", "staged", "stashed"]
 
 
 class Breach(NamedTuple):

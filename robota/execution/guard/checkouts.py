@@ -35,14 +35,44 @@ class Checkout:
         history = clean_history(repository, before, after, authorship, self._may_record)
         if before != GitState.empty():
             clean_stashes(repository, before, after, history, lambda path: not self._scope.objection(path))
+        self._add_conflicts(history)
+        was_busy = before.incoming or before.is_rebasing
+        if history.combined and before.head and not was_busy and not history.pushed:
+            history.roll_back(before, after)
         return history
+
+    def _add_conflicts(self, history: CleanHistory) -> None:
+        """The guarded paths that both sides changed, in a merge or a rebase that has stopped half-way."""
+        old, new = self._index
+        history.conflicted = {path for path, blob in new.items() if not blob and self._scope.objection(path)}
+        for path, blob in new.items() if self.after.incoming else ():
+            if blob and not self._may_record(path, blob):
+                sides = self._versions(path, [self.after.head, *self.after.incoming])
+                history.conflicted.update([path] if len(sides) > 1 and blob not in sides else [])
+        history.conflicted -= {path for path, blob in old.items() if not blob}
+        history.combined |= history.conflicted
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, Version], dict[str, Version]]:
+        """The entries that the call took out of the index, and those that it put in. None is a conflict."""
+        if self.before.staged == self.after.staged:
+            return {}, {}
+        old, new = (set(state.staged.split("\0")) - {""} for state in (self.before, self.after))
+        return self._entries(old - new), self._entries(new - old)
+
+    def _entries(self, rows: set[str]) -> dict[str, Version]:
+        split = (row.split("\t", 1) for row in rows)
+        return {self._folder + name: Blob(*it.split()[:2]) if it[-1] == "0" else None for it, name in split}
 
     def _may_record(self, path: str, version: Version) -> bool:
         """Where only an approval is lacking, a file that the call did not touch is the user's own work."""
         if not (objection := self._scope.objection(path)):
             return True
-        if objection.is_denial or self._was_touched(path):
+        if self._was_touched(path):
             return False
+        if objection.is_denial:  # unless the user resolved a conflict in it, and left the commit to the agent
+            row = version and f"{version.mode} {version.id} 0\t{path.removeprefix(self._folder)}"
+            return bool(self.before.incoming and row in self.before.staged.split("\0"))
         return self.repository.file_holds(path, version)
 
     def brought(self, delta: Delta) -> bool:
@@ -64,7 +94,11 @@ class Checkout:
     @cached_property
     def _incoming(self) -> list[str]:
         rejected = {*self._discarded, *self.history.discarded}
-        return [commit for commit in self.after.incoming if commit not in rejected]
+        return (
+            []
+            if self.history.returns_to
+            else [commit for commit in self.after.incoming if commit not in rejected]
+        )
 
     def _versions(self, path: str, commits: list[str]) -> set[Version]:
         return {self.repository.tree(commit).get(path) for commit in commits}
@@ -80,31 +114,19 @@ class Checkout:
         return found
 
     def rolled_back(self) -> dict[str, Version]:
-        """What a merge or a rebase that is taken back had changed, with the versions from before it."""
-        if not self.history.rolls_back:
-            return {}
-        return {
-            path: old for path, (old, _) in self.repository.diff(self.before.head, self.after.head).items()
-        }
+        """What a merge or a rebase that is taken back had changed, with its entries from before."""
+        old, new = self._index
+        return {path: old.get(path) for path in {*old, *new}} if self.history.returns_to else {}
 
     def wrongly_staged(self) -> Iterator[tuple[str, Version]]:
         """Each guarded path whose entry in the index the call changed, with the entry that belongs there."""
-        if self.before.staged == self.after.staged:
-            return
-        old_rows, new_rows = (set(state.staged.split("\0")) - {""} for state in (self.before, self.after))
-        old, new = self._entries(old_rows - new_rows), self._entries(new_rows - old_rows)
-        unmerged = self._unmerged(new_rows)
-        for path in sorted({*old, *new, *self._unmerged(old_rows - new_rows)} - unmerged):
-            if self._may_record(path, staged := new.get(path)):
+        old, new = self._index
+        for path in sorted({*old, *new}):
+            staged = new.get(path)
+            if (path in new and not staged) or self._may_record(path, staged):
                 continue
             committed = self.repository.tree(self.history.head).get(path)
             if staged not in {committed, *self._versions(path, self._incoming), *self._in_stashes(path)}:
                 is_same = committed == self.repository.tree(self.before.head).get(path)
-                yield path, old.get(path) if is_same and path not in self._unmerged(old_rows) else committed
-
-    def _entries(self, rows: set[str]) -> dict[str, Blob]:
-        split = (row.split("\t", 1) for row in rows)
-        return {self._folder + name: Blob(*it.split()[:2]) for it, name in split if it.endswith(" 0")}
-
-    def _unmerged(self, rows: set[str]) -> set[str]:
-        return {self._folder + name for it, name in (row.split("\t", 1) for row in rows) if it[-1] != "0"}
+                was_in_conflict = path in old and not old[path]
+                yield path, old.get(path) if is_same and not was_in_conflict else committed

@@ -25,6 +25,7 @@ class Rewriter:
     copies: dict[str, str] = field(default_factory=dict)  # by the original's id
     offences: dict[str, list[str]] = field(default_factory=dict)  # the paths, by commit
     combined: set[str] = field(default_factory=set)  # paths in which git merged two sides' changes
+    dropped: int = 0
     _forced: dict[str, dict[str, Version]] = field(default_factory=dict)  # where a copy's tree differs
 
     def clean(
@@ -78,6 +79,7 @@ class Rewriter:
             copy = self.repository.commit(self.copies[commit.id])
             if not self.repository.diff(copy.parents[0], copy.id):
                 self.copies[commit.id] = copy.parents[0]
+                self.dropped += 1
 
 
 @dataclass(slots=True)
@@ -90,9 +92,22 @@ class CleanHistory:
     committed: set[str] = field(default_factory=set)  # guarded paths
     stashed: set[str] = field(default_factory=set)
     pushed: set[str] = field(default_factory=set)  # committed in history that others may have by now
-    combined: set[str] = field(default_factory=set)
-    rolls_back: bool = False  # HEAD's branch goes back to where it was, with its files
+    combined: set[str] = field(default_factory=set)  # changed by both sides of a merge or a rebase
+    conflicted: set[str] = field(default_factory=set)  # those of them that are in no commit yet
+    tags: dict[str, str] = field(
+        default_factory=dict
+    )  # each new one on a commit that is replaced, to its copy
+    dropped: int = 0  # how many commits changed nothing else
+    returns_to: str = ""  # the branch or commit that HEAD was at, if a merge or a rebase is taken back whole
     discarded: set[str] = field(default_factory=set)  # the call's commits that do not stay on a branch
+
+    def roll_back(self, before: GitState, after: GitState) -> None:
+        """Leaving one side's change out of a merge would lose it for good, so all of the merge goes."""
+        self.head, self.returns_to, self.tags, self.dropped = before.head, before.branch or before.head, {}, 0
+        moved = {name: pair for name, pair in self.refs.items() if name != "HEAD"}
+        self.refs = {name: (now, before.refs.get(name, then)) for name, (now, then) in moved.items()}
+        if before.branch and after.refs.get(before.branch) != before.head:
+            self.refs[before.branch] = after.refs.get(before.branch, ""), before.head
 
 
 def clean_history(
@@ -119,11 +134,10 @@ def clean_history(
     history.refs = {
         name: (tip, rewriter.copies[tip]) for name, tip in moved.items() if tip in rewriter.copies
     }
-    current = after.branch or "HEAD"
-    if current in history.refs:
-        history.rolls_back = bool(history.combined) and _can_roll_back(before, after)
-        history.head = before.head if history.rolls_back else history.refs[current][1]
-        history.refs[current] = after.head, history.head
+    history.head = history.refs.get(after.branch or "HEAD", ("", after.head))[1]
+    if history.refs:
+        history.dropped = rewriter.dropped
+        history.tags = _moved_tags(repository, before, after, rewriter.copies)
     return history
 
 
@@ -164,10 +178,19 @@ def _moved_tips(before: GitState, after: GitState) -> dict[str, str]:
     return {name: tip for name, tip in moved.items() if name not in after.elsewhere}
 
 
-def _can_roll_back(before: GitState, after: GitState) -> bool:
-    """Leaving one side's change out of a merge would lose it for good, so all of the merge goes if it can."""
-    is_busy = any(state.incoming or state.is_rebasing for state in (before, after))
-    return bool(before.head and before.branch) and before.branch == after.branch and not is_busy
+def _moved_tags(
+    repository: Repository, before: GitState, after: GitState, copies: Mapping[str, str]
+) -> dict[str, str]:
+    """As after `git commit && git tag`. Pushing the tag would publish the original."""
+    new = (
+        name
+        for name, id in after.refs.items()
+        if not name.startswith(BRANCHES) and id != before.refs.get(name)
+    )
+    tagged = ((name, repository.run("rev-parse", f"{name}^{{}}").strip()) for name in new)
+    return {
+        name: repository.tag_on(after.refs[name], old, copies[old]) for name, old in tagged if old in copies
+    }
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,6 +32,7 @@ class _Inspector:
         self._files = {changes.root + delta.path: delta for delta in changes.files}
         self._checkouts: dict[str, Checkout | None] = {}  # by the top of the working tree
         self._found = Inspection()
+        self._taken_back: set[str] = set()  # with the merge that changed them
 
     def inspect(self) -> Inspection:
         for move in self._changes.git:
@@ -49,7 +50,7 @@ class _Inspector:
     def _check_file(self, delta: Delta) -> None:
         path = self._root + delta.path
         objection = self._scope.objection(path, ignored=delta.ignored) or self._through_link(path)
-        if not objection or self._is_robotas_write(delta):
+        if not objection or path in self._taken_back or self._is_robotas_write(delta):
             return
         if _is_litter(delta):
             self._found.files += [self._old_state(delta)._replace(is_litter=True)]
@@ -180,7 +181,8 @@ class _Inspector:
         paths: dict[How, Collection[str]] = {
             "committed": history.committed,
             "stashed": history.stashed,
-            "staged": index.keys() - history.committed,
+            "merged": history.conflicted,
+            "staged": () if history.returns_to else index.keys() - history.committed,
         }
         for how, some in paths.items():
             judged = ((path, self._scope.objection(path)) for path in sorted(some))
@@ -188,11 +190,13 @@ class _Inspector:
                 Breach(path, how, objection.cause) for path, objection in judged if objection
             ]
         taken_back = checkout.rolled_back()
-        free = (path for path in taken_back if path in self._files and not self._scope.objection(path))
-        self._found.files += [self._old_state(self._files[path]) for path in free]
+        self._taken_back.update(taken_back)
+        self._found.files += [
+            self._old_state(self._files[path]) for path in taken_back if path in self._files
+        ]
         if any(paths.values()):
             self._found.git.append(
-                GitRepair(checkout.repository, history, checkout.after.stash, taken_back | index)
+                GitRepair(checkout.repository, history, checkout.after.stash, index | taken_back)
             )
 
 

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from robota.core.errors import RobotaError
 from robota.execution.changes import writers
-from robota.execution.changes.git_state import STASH
+from robota.execution.changes.git_state import BRANCHES, STASH
 from robota.execution.changes.limits import MAX_FILE_BYTES
 from robota.execution.guard.breaches import GitRepair, Inspection, OldState
+from robota.execution.guard.repository import Repository
 from robota.system.atomic import replace_name, write_atomically
+from robota.system.git import GitError
 
 DISPLACED_REFS = "refs/robota/displaced"
 _REASON = "robota: put back what a rule guards"
@@ -123,10 +125,16 @@ class Repairs:
 
     def _repair_git(self, repair: GitRepair) -> None:
         repository, history = repair.repository, repair.history
-        with self._noting_failure(*history.committed):
+        with self._noting_failure(*history.committed, *history.conflicted):
             for name, (now, then) in history.refs.items():
                 self._keep(repair, now)
                 repository.run("update-ref", "--no-deref", "-m", _REASON, name, then, now)
+            for name, tag in history.tags.items():
+                repository.run("update-ref", name, tag)
+            if history.returns_to:
+                _give_up_operation(repository, history.returns_to)
+            elif history.conflicted:
+                raise RobotaError("it is in a conflict of a merge or a rebase that began earlier. Abort that")
         if repair.index:
             with self._noting_failure(*(repair.index.keys() - self.failures.keys())):
                 repository.stage(repair.index)
@@ -152,8 +160,21 @@ class Repairs:
             repository.run("stash", "store", "--message", subject, copies.get(entry, entry))
 
     def _keep(self, repair: GitRepair, commit: str) -> None:
-        repair.repository.run("update-ref", name := f"{DISPLACED_REFS}/{commit[:12]}", commit)
-        self.kept_refs += [] if name in self.kept_refs else [name]
+        if commit and (name := f"{DISPLACED_REFS}/{commit[:12]}") not in self.kept_refs:
+            repair.repository.run("update-ref", name, commit)
+            self.kept_refs.append(name)
+
+
+def _give_up_operation(repository: Repository, head: str) -> None:
+    """`--abort` would write files, through the repository's filters. Those come back from robota's copy."""
+    for command in ("rebase", "am", "cherry-pick", "merge"):
+        with suppress(GitError):  # it is not the one in progress
+            repository.run(command, "--quit")
+    repository.run("update-ref", "-d", "REBASE_HEAD")
+    if head.startswith(BRANCHES):
+        repository.run("symbolic-ref", "-m", _REASON, "HEAD", head)
+    else:
+        repository.run("update-ref", "--no-deref", "-m", _REASON, "HEAD", head)
 
 
 def _content(old: OldState) -> bytes:

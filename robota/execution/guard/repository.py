@@ -114,6 +114,13 @@ class Repository:
         text = f"tree {tree}\n{links}{rest}\n{commit.message}"
         return self.run("hash-object", "-t", "commit", "-w", "--stdin", stdin=text).strip()
 
+    def tag_on(self, tag: str, old: str, new: str) -> str:
+        """What a tag's ref has to hold so that it leads to the commit `new` in place of `old`."""
+        if tag == old:
+            return new
+        text = self.run("cat-file", "tag", tag).replace(old, new, 1).partition("-----BEGIN ")[0]
+        return self.run("hash-object", "-t", "tag", "-w", "--stdin", stdin=text).strip()
+
     def stage(self, versions: Mapping[str, Version], index: str = "") -> None:
         if gone := [self.name(path) for path, blob in versions.items() if not blob]:
             self.run("update-index", "--force-remove", "-z", "--stdin", stdin=_ended(gone), index=index)

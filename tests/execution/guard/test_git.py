@@ -4,6 +4,7 @@ import pytest
 
 from tests.execution.guard.scene import RULE, changed_by, hidden, shell
 from tests.support import git, write
+from tests.undo.harness import picture
 
 EDIT = "echo x >> src/app.py; echo x >> migrations/001.sql"
 
@@ -179,16 +180,47 @@ async def test_an_old_or_a_borrowed_version_is_still_the_agents_change(play, roo
     assert subjects(root, "--", "migrations") == ["mine", "start"]
 
 
-@pytest.mark.parametrize("verb", ["merge", "rebase"])
-async def test_where_both_sides_changed_a_denied_file_nothing_is_half_applied(play, root, diverged, verb):
+@pytest.mark.parametrize("their_line", [0, 8], ids=["conflict", "clean"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "git merge main",
+        "git merge --no-commit main",
+        "git rebase main",
+        "git cherry-pick main",
+        "git switch main && git merge topic",
+    ],
+)
+async def test_where_both_sides_changed_a_denied_file_nothing_is_half_applied(
+    play, root, diverged, line, their_line
+):
     shell(root, "sed -i s/line.0/ours/ migrations/001.sql; git commit -qam ours; git switch -q main")
-    shell(root, "sed -i s/line.8/theirs/ migrations/001.sql; git commit -qam theirs; git switch -q topic")
-    before = git(root, "rev-parse", "HEAD")
+    shell(root, f"sed -i s/line.{their_line}/theirs/ migrations/001.sql; git commit -qam theirs")
+    shell(root, "git switch -q topic; echo unsaved > new")
+    before = git(root, "status"), git(root, "branch", "-v"), picture(root)
 
-    run = await play(f"git {verb} main")
+    run = await play(line)
 
-    assert git(root, "rev-parse", "HEAD") == before and is_clean(root)
-    assert len(run.denials) == 1
+    assert (git(root, "status"), git(root, "branch", "-v"), picture(root)) == before
+    assert len(run.denials) == 1 and "could not" not in run.said
+
+
+async def test_the_agent_may_commit_a_merge_that_the_user_resolved(play, root, diverged):
+    shell(root, "echo ours > migrations/001.sql; git commit -qam ours; git switch -q main")
+    shell(root, "echo theirs > migrations/001.sql; git commit -qam theirs; git merge topic || true")
+    shell(root, "echo both > migrations/001.sql; git add -A")
+
+    run = await play("git commit --no-edit")
+
+    assert git(root, "show", "HEAD:migrations/001.sql") == "both\n" and not run.denials
+
+
+@pytest.mark.parametrize("options", ["", "-m release"])
+async def test_a_new_tag_follows_the_commit_that_is_made_again(play, root, options):
+    await play(hidden(f"{EDIT}; git commit -qam work; git tag {options} v1"))
+
+    assert git(root, "rev-parse", "v1^{}") == git(root, "rev-parse", "HEAD")
+    assert changed_by(root) == ["src/app.py"]
 
 
 @pytest.mark.parametrize(
