@@ -14,12 +14,11 @@ from pathlib import Path
 from robota.core.errors import ToolError
 from robota.execution.sandbox import variables
 from robota.execution.sandbox.backend import Confinement, HostRules
-from robota.execution.sandbox.bubblewrap import git_quarantine
 from robota.execution.sandbox.bubblewrap.availability import ISOLATION, find_bubblewrap, find_nsenter
 from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, children
 from robota.execution.sandbox.bubblewrap.loopback import Loopback
-from robota.execution.sandbox.bubblewrap.mount_placeholders import MountPlaceholders, lock
-from robota.execution.sandbox.bubblewrap.repositories import Repository
+from robota.execution.sandbox.bubblewrap.mount_placeholders import lock
+from robota.execution.sandbox.bubblewrap.project import ProjectMounts
 from robota.execution.sandbox.bubblewrap.run import BubblewrapRun, RunPlan
 from robota.system import git
 from robota.system.atomic import write_atomically
@@ -39,10 +38,7 @@ class Bubblewrap:
         self._lock = threading.RLock()
         self._cleanup = ExitStack()
         self._directory: Path | None = None
-        self._placeholders = MountPlaceholders()
-        self._watch = git_quarantine.Watch()
-        self._watched: list[Path] = []
-        self._repositories: dict[tuple[Path, git.Directories], Repository] = {}
+        self._project = ProjectMounts(self._own_file, self._holding)
         self._running: list[RunPlan] = []
 
     def check(self, workspace: Sequence[Path] = ()) -> str:
@@ -58,9 +54,11 @@ class Bubblewrap:
             protected, hidden = confinement.protected.paths(), confinement.hidden.paths()
             plan = RunPlan(_base_layout(confinement.writable, confinement.environment))
             unless_ready.enter_context(plan.cleanup)
-            self._look_around(plan)
-            repositories = self._protect(plan.layout, protected, hidden)
-            self._serve_git(plan, confinement, repositories)
+            # A placeholder for an absent ~/.bash_profile would change how the user's own shells start.
+            plan.layout.freeze(real(Path.home()), except_hidden=True)
+            self._project.add(plan, confinement, protected, hidden, is_alone=not self._running)
+            sockets = [path for path in _host_sockets() if plan.layout.at(path) is MountKind.READ_ONLY]
+            plan.layout.mask([data_dir(), *sockets])
             self._add_own_mounts(plan, confinement)
             plan.layout.pin()
             plan.argv = self._command_line(plan, confinement)
@@ -80,7 +78,7 @@ class Bubblewrap:
 
     def sweep(self) -> list[str]:
         with self._lock:
-            return self._watch.sweep(self._watched) if self._running else []
+            return self._project.sweep() if self._running else []
 
     @property
     def is_busy(self) -> bool:
@@ -104,69 +102,9 @@ class Bubblewrap:
             self._release(plan)
         if self._loopback:
             self._loopback.close()
-        self._placeholders.close()
+        self._project.close()
         self._cleanup.close()
         self._directory = self._loopback = None
-
-    def _look_around(self, plan: RunPlan) -> None:
-        """While another command runs, what is new may be its doing. Otherwise it is the user's."""
-        folders = plan.layout.having(MountKind.WRITABLE)
-        plan.notices += self.sweep()
-        if not (self._running and set(folders) <= set(self._watched)):
-            self._watched = list({*folders, *(self._watched if self._running else ())})
-            self._watch.accept(self._watched)
-
-    def _protect(self, layout: Layout, protected: Sequence[Path], hidden: Sequence[Path]) -> list[Repository]:
-        """Returns the repositories in the workspace."""
-        marks = {path for path in (*self._watch.known, *protected) if path.name == ".git"}
-        repositories = [each for each in map(self._repository, sorted(marks)) if each.own.is_dir()]
-        repositories = [each for each in repositories if os.path.lexists(each.own / "HEAD")]
-        # A placeholder for an absent ~/.bash_profile would change how the user's own shells start.
-        layout.freeze(real(Path.home()), except_hidden=True)
-        layout.reveal(path for each in repositories for path in (each.common, each.own))
-        sources = [path for each in repositories for path in each.sources_of_programs()]
-        for path in dict.fromkeys((*protected, *marks, *sources)):
-            linked = (child for child in children(path) if os.path.islink(child) and os.path.exists(child))
-            for each in (path, *linked):
-                layout.protect(each, self._placeholders)
-        included = (real(path) for each in repositories for path in each.included(each.settings))
-        self._watch.keep_absent(path for path in included if layout.at(path) is MountKind.WRITABLE)
-        sockets = [path for path in _host_sockets() if layout.at(path) is MountKind.READ_ONLY]
-        layout.mask([*hidden, data_dir(), *sockets])
-        return repositories
-
-    def _repository(self, mark: Path) -> Repository:
-        key = (real(mark.parent), git.directories(mark.parent))
-        if key not in self._repositories:
-            self._repositories[key] = Repository(key[0])
-        return self._repositories[key]
-
-    def _serve_git(self, plan: RunPlan, confinement: Confinement, repositories: list[Repository]) -> None:
-        layout, masked = plan.layout, plan.layout.having(MountKind.MASKED)
-        written = {git.working_tree(real(place)) for place in confinement.git_places}
-        for each in repositories:
-            if layout.at(each.own) is not MountKind.READ_ONLY:
-                continue
-            each.show_in_index()
-            if each.tree in written:
-                self._open(plan, each, confinement)
-                plan.cleanup.callback(each.show_in_index)
-                each.hide_in_index(masked, plan.cleanup)
-            elif each.index_without(masked, copy := self._own_file(repr((each.tree, masked)).encode())):
-                plan.extra.append((MountKind.READ_ONLY, copy, each.own / "index"))
-            unwanted = [path for path in (*masked, *self._placeholders.empty) if each.tree in path.parents]
-            exclude = each.common / "info/exclude"
-            if unwanted and exclude == real(exclude) and exclude.is_file():
-                plan.extra.append((MountKind.READ_ONLY, self._holding(each.exclusions(unwanted)), exclude))
-
-    def _open(self, plan: RunPlan, repository: Repository, confinement: Confinement) -> None:
-        placeholders = MountPlaceholders()
-        plan.cleanup.callback(placeholders.close)
-        repository.open(plan.layout, placeholders, confinement.tracking)
-        plan.settings |= variables.for_writing_git(confinement.environment, confinement.writable)
-        for directory in {repository.own, repository.common}:
-            before = git_quarantine.stored_commands(directory)
-            plan.cleanup.callback(_sweep_stored_commands, plan, directory, before)
 
     def _add_own_mounts(self, plan: RunPlan, confinement: Confinement) -> None:
         """Add robota's own directories. The session's /tmp is also where the file tools say that it is."""
@@ -239,10 +177,6 @@ def _unsetting(confinement: Confinement, settings: Mapping[str, str]) -> list[st
     names = [name for name in confinement.environment if name.upper() in replaced]
     names += variables.tokens(confinement.environment) if confinement.hides_tokens else ()
     return ["/usr/bin/env", *(f"-u{name}" for name in names)] if names else []
-
-
-def _sweep_stored_commands(plan: RunPlan, directory: Path, before: Mapping[Path, set[bytes]]) -> None:
-    plan.notices += git_quarantine.sweep_stored_commands(directory, before)
 
 
 def _base_layout(writable: Iterable[Path], environment: Mapping[str, str]) -> Layout:
