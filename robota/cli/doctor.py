@@ -16,7 +16,9 @@ from robota.cli import options
 from robota.cli.common import settings_from
 from robota.cli.mcp import tried
 from robota.core.errors import RobotaError
+from robota.engine.sandbox_trial import try_sandbox
 from robota.execution.sandbox.choosing import pick_backend
+from robota.execution.sandbox.homes import clearing_command, homes_dir, size_of_homes
 from robota.policy.check import Judge
 from robota.policy.lint import lint
 from robota.provider.base import ProviderError
@@ -51,7 +53,7 @@ def doctor(ctx: Context) -> None:
 
 
 def _examine(params: Mapping[str, Any]) -> Iterator[tuple[str, Outcome]]:
-    wants_sandbox = params["sandbox"]
+    wants_sandbox, settings = params["sandbox"], None
     try:
         settings = settings_from(params)
     except RobotaError as error:
@@ -66,7 +68,9 @@ def _examine(params: Mapping[str, Any]) -> Iterator[tuple[str, Outcome]]:
     yield "bash", _bash()
     yield "rg", _program("rg", "warn", "Search works, but more slowly. Install ripgrep.")
     yield "git", _program("git", "warn", "Undo cannot tell which files are ignored. Install git.")
-    yield "sandbox", _sandbox(wants_sandbox)
+    yield "sandbox", _sandbox(wants_sandbox, settings)
+    if homes_dir().is_dir():
+        yield "homes", _homes()
 
 
 def _examine_settings(settings: Settings) -> Iterator[tuple[str, Outcome]]:
@@ -169,11 +173,21 @@ def _program(name: str, if_missing: Literal["warn", "FAIL"], advice: str) -> Out
     return Outcome(if_missing, f"{path} does not start. {advice}")
 
 
-def _sandbox(wanted: bool) -> Outcome:
+def _sandbox(wanted: bool, settings: Settings | None) -> Outcome:
     try:
         program = pick_backend().check()
-    except RobotaError as error:
+        if not (wanted and settings):
+            return Outcome(
+                "ok", f"{'on' if wanted else 'off; --mode auto or --sandbox turns it on'}. {program} works"
+            )
+        seen = asyncio.run(try_sandbox(settings, Judge(settings).gate))
+    except (RobotaError, OSError) as error:
         return Outcome("FAIL", str(error)) if wanted else Outcome("warn", f"off, and unavailable. {error}")
     return Outcome(
-        "ok", f"{'on' if wanted else 'off; --mode auto or --sandbox turns it on'}. {program} works"
+        "warn" if seen.problems else "ok", "\n".join([f"on. {program} ran {seen.ran}", *seen.problems])
     )
+
+
+def _homes() -> Outcome:
+    size = f"The sandbox's private homes take {size_of_homes() / 10**6:,.0f} MB."
+    return Outcome("ok", f"{size} To clear them while no robota runs:\n{clearing_command()}")

@@ -55,7 +55,7 @@ def check(
     warn(filter(None, [judge.unknown_tool(tool)]))
     hooks = []
     try:
-        decision = judge.decide(tool, argument, judge.mode)
+        decision = judge.as_connected(tool, argument, judge.decide(tool, argument, judge.mode))
         hooks = judge.hooks(tool, argument, decision.verdict)
     except ToolError as error:
         decision = refusal(argument, error)
@@ -79,7 +79,8 @@ def _check_lines(judge: Judge, name: str) -> None:
         if not line.strip():
             continue
         try:
-            decision = judge.decide(*(call := parse_call(line)), judge.mode)
+            call = parse_call(line)
+            decision = judge.as_connected(*call, judge.decide(*call, judge.mode))
             answer = _as_json(judge, decision, judge.hooks(*call, decision.verdict))
         except (ToolError, UsageError) as error:
             answer = refusal(f"line {number}", error).to_json() | {"error": str(error)}

@@ -44,13 +44,15 @@ def confinement(
 ) -> Confinement:
     from robota.permissions.sandbox_paths import HiddenPaths, ProtectedPaths
 
+    sandbox = settings.sandbox
     return Confinement(
         writable=gate.workspace,
         protected=ProtectedPaths(gate, mode),
         hidden=HiddenPaths(gate, mode, settings.credential_files),
         network=gate.network(mode),
         environment=settings.command_environment,
-        hides_tokens=mode.sandboxed,
+        readable=[*gate.opened_for_reading, *(settings.root / os.path.expanduser(it) for it in sandbox.read)],
+        passed=sandbox.pass_env,
         logs=logs,
         git_places=[*map(Path, placement.git_places)] if placement else (),
         tracking=placement.tracking if placement else frozenset(),

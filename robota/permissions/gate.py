@@ -106,6 +106,10 @@ class Gate:
     def open_for_reading(self, directory: Path) -> None:
         self._files.opened.update(ends(str(directory)))
 
+    @property
+    def opened_for_reading(self) -> list[Path]:
+        return [*map(Path, self._files.opened)]
+
     def judge(self, tool: str, access: Access, mode: Mode) -> Judgement:
         try:
             line = self._shell.read(access, self.environment) if isinstance(access, ShellLine) else None

@@ -1,9 +1,10 @@
 """Judging a call as the engine would, without running it."""
 
+from functools import partial
 from pathlib import Path
 
-from robota.core.access import READING, Access, Opaque
-from robota.core.decisions import Decision, Verdict
+from robota.core.access import READING, Access, Address, Opaque
+from robota.core.decisions import Decision, Part, Verdict
 from robota.core.mcp_names import server_of
 from robota.core.messages import Json, ToolCall
 from robota.core.modes import Mode
@@ -11,6 +12,7 @@ from robota.permissions.gate import Gate
 from robota.permissions.hook_scope import HookScope
 from robota.settings.hooks import TOOL_EVENTS, Hook
 from robota.settings.resolved import Settings
+from robota.system import addresses
 from robota.system.text import nearest
 from robota.tools.base import Workspace
 from robota.tools.toolbox import built_in
@@ -44,6 +46,25 @@ class Judge:
         if decision.verdict is not Verdict.ALLOW and isinstance(access, READING) and not self._knows_skills:
             self._open_skills(mode)
             return self.gate.judge(tool, access, mode).decision
+        return decision
+
+    def as_connected(self, tool: str, given: str | Json, decision: Decision) -> Decision:
+        """An allowed name is refused if it leads to a private address, so look it up as the proxy does."""
+        access = self.access(tool, given)
+        if decision.verdict is Verdict.DENY or not isinstance(access, Address):
+            return decision
+        is_local = f".{access.host}".endswith(".localhost")
+        if not (is_local or (decision.verdict is Verdict.ALLOW and self.gate.is_sandboxed(self.mode))):
+            return decision
+        import asyncio
+
+        spelt_out = partial(self.gate.spells_out, mode=self.mode)
+        try:
+            asyncio.run(addresses.resolve(access.host, access.port, spelt_out))
+        except addresses.PrivateAddress as error:
+            return Decision((Part(str(access), Verdict.DENY, str(error)),))
+        except OSError:
+            pass  # it cannot be reached just now, which is no verdict
         return decision
 
     def hooks(self, tool: str, given: str | Json, verdict: Verdict) -> list[Hook]:

@@ -103,6 +103,8 @@ class Sandbox(Section):
     auto_allow: Annotated[bool, Trait.SAFE_IF_DEFAULT] = False
     network: Annotated[bool | Literal["rules"], Trait.SAFE_IF_DEFAULT] = False
     exclude: list[str] = [f"Bash(git {verb} *)" for verb in ("add", "commit", "fetch", "pull", "push")]
+    read: Grants = []
+    pass_env: Grants = []
 
 
 class Values(Section):

@@ -9,8 +9,8 @@ from typing import Any
 
 from robota.core.access import Access, Opaque
 from robota.core.messages import Checklist, FileChange, Json, Label, Plan, ToolResult
+from robota.execution.process.confine import Confine
 from robota.execution.process.jobs import Jobs
-from robota.execution.process.process import Confine
 from robota.tools.arguments import ToolArgs, input_schema, parse_arguments, under_own_names
 
 MAX_RESULT_BYTES = 50_000

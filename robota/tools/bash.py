@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from pydantic import AliasChoices, Field, model_validator
 from robota.core.access import ShellLine
 from robota.core.errors import ToolError
 from robota.core.messages import ToolResult
-from robota.execution.process.jobs import Job, Jobs
+from robota.execution.process.jobs import Job
 from robota.execution.process.output import Output
 from robota.execution.process.process import describe_exit
 from robota.execution.process.shell import ShellProcess
@@ -23,8 +22,6 @@ from robota.tools.base import CallContext, Tool, Workspace
 
 MAX_TIMEOUT_MS = 600_000
 _SETTLE_SECONDS = 0.2  # for stragglers such as `> >(tee log)`, which end just after the shell
-
-_KILL = re.compile(r"kill(?: -(?:9|15|2|(?:SIG)?(?:KILL|TERM|INT)))?(?: --)?((?: +-?\d+)+)(?: 2>\S+)?")
 
 
 class BashArgs(ToolArgs):
@@ -65,8 +62,6 @@ async def bash(args: BashArgs, call: CallContext) -> ToolResult:
     workspace = call.workspace
     directory = _directory(args, workspace)
     if call.confine:
-        if ended := await _kill_jobs(args.command, workspace.jobs):
-            return ended
         directory = workspace.relocate(directory)
     if not os.path.isdir(directory):
         raise ToolError(
@@ -80,7 +75,7 @@ async def bash(args: BashArgs, call: CallContext) -> ToolResult:
         await process.started.wait()
         if not process.pid:
             raise _not_started(process.failure)
-        outcome = _detach(process, call) if args.background else await _wait(process, args, call)
+        outcome = await (_detach(process, call) if args.background else _wait(process, args, call))
     except BaseException:
         await process.stop()
         call.on_stop(_printed(process, call))
@@ -88,17 +83,6 @@ async def bash(args: BashArgs, call: CallContext) -> ToolResult:
     finally:
         process.output.listener = None
     return replace(outcome, text=clean("\n".join([*notes, outcome.text])))
-
-
-async def _kill_jobs(command: str, jobs: Jobs) -> ToolResult | None:
-    """Confined commands cannot signal each other, so a plain `kill` of the session's jobs is done here."""
-    found, by_pid = _KILL.fullmatch(command.strip()), {str(job.pid): job.id for job in jobs.list()}
-    pids = [word.lstrip("-") for word in found[1].split()] if found else []
-    if not pids or not all(pid in by_pid for pid in pids):
-        return None
-    for pid in pids:
-        await jobs.stop(by_pid[pid])
-    return ToolResult("\n".join(f"Job {by_pid[pid]} has ended." for pid in pids), exit_code=0)
 
 
 def _start(args: BashArgs, directory: Path, call: CallContext) -> ShellProcess:
@@ -119,10 +103,10 @@ def _adopt(process: ShellProcess, call: CallContext) -> Job:
     return job
 
 
-def _detach(process: ShellProcess, call: CallContext) -> ToolResult:
+async def _detach(process: ShellProcess, call: CallContext) -> ToolResult:
     job = _adopt(process, call)
     return ToolResult(
-        f"Started in the background as {_describe(job, process, call)}", summary=f"job {job.id}", shown=""
+        f"Started in the background as {await _describe(job, process)}", summary=f"job {job.id}", shown=""
     )
 
 
@@ -132,7 +116,7 @@ async def _wait(process: ShellProcess, args: BashArgs, call: CallContext) -> Too
     notes = [ending.text]
     if not process.ended.done():
         job = _adopt(process, call)
-        notes.append(f"It left a process running, which is now {_describe(job, process, call)}")
+        notes.append(f"It left a process running, which is now {await _describe(job, process)}")
         ending = replace(ending, summary=f"{ending.summary} left job {job.id}".strip())
     text = "\n".join(filter(None, [printed.text, *notes])) or "(no output)"
     return replace(ending, text=text, shown=None if printed.shown == text else printed.shown)
@@ -155,18 +139,23 @@ async def _ending(process: ShellProcess, timeout: int, call: CallContext) -> Too
         text = f"Timed out after {timeout:,} ms and was stopped. Raise timeout, or set background."
         return ToolResult(text, True, cut_short="timed out")
     await asyncio.wait([process.ended], timeout=_SETTLE_SECONDS if process.survivor else 5)
+    if process.stopped_because:
+        return ToolResult(
+            f"{process.stopped_because}. Remove what it wrote.", True, summary="disk nearly full"
+        )
     if (code := process.exit_code) == 0:
         return ToolResult("", exit_code=0)
     text = describe_exit(code)
     return ToolResult(text, True, exit_code=code, summary=f"exit {code}" if code and code > 0 else text)
 
 
-def _describe(job: Job, process: ShellProcess, call: CallContext) -> str:
+async def _describe(job: Job, process: ShellProcess) -> str:
     error = process.output.log_error
     log = f"Its output cannot be saved: {error}." if error else f"Its output goes to {job.log}"
-    kill = f"kill {job.pid}" if process.survivor or call.confine else f"kill -- -{job.pid}"
-    how = f"by `{kill}`" + (" as a call of its own" if call.confine else "")
-    return f"job {job.id} (pid {job.pid}). It ends with the session, or {how}. {log}"
+    if not (pid := await process.own_pid()):
+        return f"job {job.id}, which has ended already. {log}"
+    kill = f"kill {pid}" if process.survivor else f"kill -- -{pid}"
+    return f"job {job.id} (pid {pid}). It ends with the session, or by `{kill}`. {log}"
 
 
 BASH = Tool(

@@ -14,6 +14,7 @@ import pytest
 from robota.core.errors import UsageError
 from robota.execution.process.output import MAX_LOG_BYTES
 from tests.execution.process.broods import BROOD, living, processes, program, until
+from tests.execution.process.wrapping import Wrapping
 from tests.support import git, wait_until
 
 
@@ -178,12 +179,14 @@ async def test_a_confined_command_runs_inside_the_sandbox(call, work, padding):
 
     if not shutil.which("bwrap") or subprocess.run(confine(["true"], work), capture_output=True).returncode:
         pytest.skip("bubblewrap is missing, or may not make namespaces here")
-    result = await call("Bash", command="touch file #" + "x" * padding, confine=confine)
+    result = await call("Bash", command="touch file #" + "x" * padding, confine=Wrapping(confine))
     assert "Read-only file system" in result.text and not (work / "file").exists()
 
 
 async def test_a_missing_sandbox_never_means_running_bare(call, work):
-    result = await call("Bash", command="touch file", confine=lambda argv, _: ["no-such-sandbox", *argv])
+    result = await call(
+        "Bash", command="touch file", confine=Wrapping(lambda argv, _: ["no-such-sandbox", *argv])
+    )
     assert "could not be started" in result.text and not (work / "file").exists()
 
 

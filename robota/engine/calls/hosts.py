@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from robota.core.access import Address
-from robota.core.decisions import Decision, Verdict
+from robota.core.decisions import Decision, Part, Verdict
 from robota.core.events import question_id
 from robota.core.messages import Label, ToolCall
 from robota.engine.calls.approvals import Approver, DeniedError, asks
@@ -20,13 +20,16 @@ class HostGuard:
         self._policy, self._rights, self._approver = policy, rights, approver
         self._questions = questions
 
-    async def refusal(self, command: ToolCall, address: Address) -> str:
-        """Why the command may not reach the host. Empty if it may."""
+    @property
+    def can_ask(self) -> bool:
+        return self._questions.attended and self._rights.mode.asks
+
+    async def refusal(self, command: ToolCall, fetch: ToolCall, address: Address) -> str:
+        """Why the command may not reach the host. Empty if it may. `fetch` is from `as_fetch`."""
 
         def judge() -> Judgement:
             return self._policy.gate.judge("WebFetch", address, self._rights.mode)
 
-        fetch = _as_fetch(command, address)
         while asks(judged := judge()):
             try:
                 if await self._approver.approve(fetch, _on_behalf_of(command, judged), judge):
@@ -34,7 +37,14 @@ class HostGuard:
                     return ""
             except DeniedError as error:
                 return error.result.text if self._questions.attended else self._unanswered(judged)
-        return f"{_cause(judged)}." if judged.decision.verdict is Verdict.DENY else ""
+        if judged.decision.verdict is not Verdict.DENY:
+            return ""
+        self._approver.log_verdict(fetch, judged.decision, "refused")
+        return f"{_cause(judged)}."
+
+    def log_private(self, fetch: ToolCall, address: Address, reason: str) -> None:
+        """The rules allowed the name, but it led to a private address."""
+        self._approver.log_verdict(fetch, Decision((Part(str(address), Verdict.DENY, reason),)), "refused")
 
     def spells_out(self, host: str, port: int) -> bool:
         """Whether an allow rule names this private address itself."""
@@ -47,7 +57,8 @@ class HostGuard:
         return f"{said} The rule WebFetch(domain:{judged.access}) would allow it."
 
 
-def _as_fetch(command: ToolCall, address: Address) -> ToolCall:
+def as_fetch(command: ToolCall, address: Address) -> ToolCall:
+    """The call that stands for the connection in a question, in the log and among the denials."""
     url = f"{'https' if address.port == 443 else 'http'}://{address}"
     label = Label(Address.kind, "url", url)
     return ToolCall(f"{command.id}_{question_id()}", "WebFetch", {"url": url}, label=label)

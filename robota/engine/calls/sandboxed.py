@@ -1,12 +1,13 @@
 """One command's stay in the sandbox: its questions about hosts, and what to tell of its failures."""
 
 import asyncio
+import os
 from dataclasses import replace
 from pathlib import Path
 
 from robota.core.access import Address, ShellLine
 from robota.core.messages import ToolCall, ToolResult
-from robota.engine.calls.hosts import HostGuard
+from robota.engine.calls.hosts import HostGuard, as_fetch
 from robota.engine.calls.jobs import follow_job
 from robota.engine.events import Events
 from robota.engine.open_session import OpenSession
@@ -15,8 +16,9 @@ from robota.engine.recording import to_the_end
 from robota.engine.rights import AgentRights
 from robota.engine.sandboxing import confinement
 from robota.execution.sandbox.backend import LOOPBACK, Backend, CommandResult, HostRules
-from robota.execution.sandbox.findings import Blocked, Finding
+from robota.execution.sandbox.findings import Blocked, BlockedPath, Finding, RefusedHost
 from robota.permissions.placement import Placement
+from robota.system.paths import shorten
 from robota.system.text import clean
 from robota.tools.base import CallContext
 
@@ -37,8 +39,10 @@ class SandboxedCommand:
         placement: Placement,
     ) -> None:
         self._hosts, self._session, self._events = hosts, session, events
+        self._policy, self._rights = policy, rights
         self._call, self._line, self._placement = call, line, placement
         self._answers: dict[Address, asyncio.Future[str]] = {}
+        self._fetches: dict[Address, ToolCall] = {}
         self._host_failures = 0
         self.is_job = False
         self.blocked: tuple[Blocked, ...] = ()  # whole once it is `explained`, or as a job has left
@@ -52,7 +56,7 @@ class SandboxedCommand:
     async def enter(self, context: CallContext) -> CallContext:
         """The context for the tool. Unless it becomes a job, call `leave` afterwards, also if this raises."""
         await to_the_end(self._run.start())
-        return replace(context, confine=self._run.wrap, is_asking=self._is_asking, on_job=self._become_job)
+        return replace(context, confine=self._run, is_asking=self._is_asking, on_job=self._become_job)
 
     def _become_job(self, id: int) -> None:
         self.is_job = True
@@ -75,17 +79,43 @@ class SandboxedCommand:
 
     async def explained(self, result: ToolResult, notices: list[str]) -> ToolResult:
         """The result, with a line for each thing that the sandbox stopped."""
-        line, git_limit = self._line, self._placement.git_limit
         shown = CommandResult(
-            line.command, Path(line.directory), result.shown_text, result.is_error, self.is_job, git_limit
+            self._line.command,
+            Path(self._line.directory),
+            result.shown_text,
+            result.is_error,
+            is_running=self.is_job,
+            can_ask=self._hosts.can_ask,
+            git_limit=self._placement.git_limit,
         )
         report = await self._run.report(shown)
         self._keep(report.blocked)
-        if not (causes := list(dict.fromkeys([*notices, *(each.text for each in report.findings)]))):
+        denials = {each: text for each in report.findings if (text := self._denial(each))}
+        if denials:
+            result = self._denied(result, [*denials.values()])
+        others = (each.text for each in report.findings if each not in denials)
+        if not (causes := list(dict.fromkeys([*denials.values(), *notices, *others]))):
             return result
         more = [f"And {len(causes) - _MOST_CAUSES} more."] if len(causes) > _MOST_CAUSES else []
         told = "".join(f"\n[{cause}]" for cause in (*causes[:_MOST_CAUSES], *more))
         return replace(result, text=result.text + clean(told), shown=result.shown_text)
+
+    def _denial(self, finding: Finding) -> str:
+        """If it is a write that a rule denies, a sentence that names the rule."""
+        if not (isinstance(finding, BlockedPath) and finding.is_write):
+            return ""
+        path, scope = finding.path, self._policy.gate.scope(self._rights.mode)
+        objection = scope.objection(str(path), is_folder=os.path.isdir(path))
+        if not (objection and objection.is_denial):
+            return ""
+        name = shorten(path, self._policy.settings.root)
+        return f"Permission denied: the sandbox stopped a change to {name}, which {objection.cause}."
+
+    def _denied(self, result: ToolResult, sentences: list[str]) -> ToolResult:
+        """It counts as it would outside the sandbox, where the change would have been put back."""
+        self._events.notice(text := clean("\n".join(sentences[:_MOST_CAUSES])))
+        self._session.monitor.enforcer.count_denial(self._call, text)
+        return replace(result, is_error=True, summary="tried to change a denied path")
 
     def _keep(self, blocked: tuple[Blocked, ...]) -> None:
         self.blocked = tuple(dict.fromkeys(self.blocked + blocked))
@@ -93,10 +123,16 @@ class SandboxedCommand:
     async def _refusal_once(self, address: Address) -> str:
         """An answer holds until the command ends, however many connections it makes."""
         if address not in self._answers:
-            self._answers[address] = asyncio.ensure_future(self._hosts.refusal(self._call, address))
+            fetch = self._fetches[address] = as_fetch(self._call, address)
+            self._answers[address] = asyncio.ensure_future(self._hosts.refusal(self._call, fetch, address))
         return await asyncio.shield(self._answers[address])
 
     def _tell_failure(self, failure: Finding) -> None:
+        if isinstance(failure, RefusedHost):
+            fetch = self._fetches[failure.address]
+            self._session.monitor.enforcer.count_denial(fetch)
+            if failure.cause == "private address":
+                self._hosts.log_private(fetch, failure.address, failure.reason)
         self._host_failures += 1
         if self._host_failures <= _MOST_CAUSES:
             self._events.notice(failure.text)

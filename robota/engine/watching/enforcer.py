@@ -47,6 +47,12 @@ class Enforcer:
         denials, self._denials = self._denials, []
         return denials
 
+    def count_denial(self, call: ToolCall, text: str = "") -> None:
+        """For what the sandbox stopped, so that there was nothing to put back. `text` goes to the log."""
+        self._denials += [] if call in self._denials else [call]
+        if text:
+            self._log.add(Remark("denied", text))
+
     def dismiss(self) -> None:
         self._questions.answer(self._question_id, None)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from robota.execution.process.process import Process, Program
@@ -21,7 +21,8 @@ class Captured:
     stderr: bytes = b""
     timed_out: bool = False
     failure: str = ""  # why it could not be started
-    left_running: "asyncio.Future[None] | None" = None  # done once what it left in the background has ended
+    # Done once what it left in the background has ended.
+    left_running: "asyncio.Future[None] | None" = field(default=None, compare=False)
 
 
 async def capture(

@@ -38,7 +38,9 @@ class Jobs:
         id = len(self._processes) + 1
 
         def note_the_end(task: "asyncio.Task[None]") -> None:
-            self._endings[id] = "" if left_behind else describe_exit(process.exit_code)
+            self._endings[id] = process.stopped_because or (
+                "" if left_behind else describe_exit(process.exit_code)
+            )
             ending = self._endings[id] and f" {self._endings[id]}."
             output.add(f"\n[The job has ended.{ending}]\n".encode())
             output.flush()

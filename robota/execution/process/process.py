@@ -3,17 +3,18 @@
 import asyncio
 import marshal
 import os
+import re
 import signal
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from robota.execution.process.confine import Confine
+from robota.execution.process.disks import nearly_full
 from robota.execution.process.launcher import LAUNCHER
 from robota.execution.process.pipes import InputPipe, OutputPipe, Sink
-
-Confine = Callable[[list[str], Path], list[str]]  # from an argv and its directory to the sandboxed argv
 
 _DYING_SECONDS = 1  # that a process may take after SIGKILL, before the supervisor takes over
 
@@ -41,6 +42,8 @@ class Process:
         self.survivor = 0  # a process that was still there when the program exited
         self.exit_code: int | None = None
         self.failure = ""  # why the program could not be started
+        self.stopped_because = ""  # if it was stopped as a runaway
+        self._is_in_namespace = bool(program.confine and program.confine.namespace)
         self.started = asyncio.Event()  # also set if it could not be
         self.exited = asyncio.Event()
         self._all_ended = False  # the supervisor has said that no process is left
@@ -54,6 +57,23 @@ class Process:
             self.stdin.finish()
         self.ended = asyncio.create_task(self._follow(request))
         self.ended.add_done_callback(lambda _: self._close())  # for a task cancelled before its first step
+        if program.confine:
+            watch = asyncio.create_task(self._spare(program.confine.disks))
+            self.ended.add_done_callback(lambda _: watch.cancel())
+
+    async def _spare(self, disks: Sequence[Path]) -> None:
+        self.stopped_because = await nearly_full(disks)
+        await self.kill()
+
+    async def own_pid(self) -> int:
+        """The number by which commands like it know the program, or what it left. 0 if that has ended."""
+        if not self._is_in_namespace:
+            return self.survivor or self.pid
+        while not self.exited.is_set():
+            if child := await asyncio.to_thread(_leading_child, self.pid):
+                return _pid_inside(child)
+            await asyncio.sleep(0.005)
+        return _pid_inside(self.survivor)
 
     async def stop(self) -> None:
         """End every process: SIGTERM, then SIGKILL. That goes ahead even if this call is cancelled."""
@@ -82,8 +102,10 @@ class Process:
             self._channel.shutdown(socket.SHUT_WR)
 
     def _kill_group(self) -> None:
-        with suppress(OSError):
-            os.killpg(self.pid, signal.SIGKILL)
+        inside = _leading_child(self.pid) if self._is_in_namespace else 0
+        for group in filter(None, (inside, self.pid)):
+            with suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
 
     async def _follow(self, request: bytes) -> None:
         loop = asyncio.get_running_loop()
@@ -132,12 +154,29 @@ def describe_exit(code: int | None) -> str:
     return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code} ({signal.strsignal(-code)})"
 
 
+def _leading_child(parent: int) -> int:
+    """A sandbox's own process stays outside, and the program is its child, with a group of its own."""
+    from robota.execution.process.supervisor import processes_from_proc
+
+    return next((pid for pid, relations in processes_from_proc().items() if relations == (parent, pid)), 0)
+
+
+def _pid_inside(pid: int) -> int:
+    """In the process namespace just below robota's."""
+    with suppress(OSError):
+        if found := re.search(rb"(?m)^NSpid:\t\d+\t(\d+)", Path(f"/proc/{pid}/status").read_bytes()):
+            return int(found[1])
+    return 0
+
+
 def _request(program: Program) -> bytes:
     """Sent as data, since Python would add to an environment that the supervisor inherited."""
-    argv = program.confine([*program.argv], program.directory) if program.confine else program.argv
+    confine = program.confine
+    argv = confine.wrap([*program.argv], program.directory) if confine else program.argv
+    namespace = tuple(confine.namespace) if confine and confine.namespace else None
     variables = {**program.environment, "PWD": str(program.directory)}
     environment = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-    return marshal.dumps(([*map(os.fsencode, argv)], os.fsencode(program.directory), environment))
+    return marshal.dumps(([*map(os.fsencode, argv)], os.fsencode(program.directory), environment, namespace))
 
 
 def _start_supervisor(has_input: bool, output_count: int) -> tuple[socket.socket, int | None, list[int]]:

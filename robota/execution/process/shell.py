@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from robota.core.errors import ToolError
+from robota.execution.process.confine import Confine
 from robota.execution.process.output import Output
-from robota.execution.process.process import Confine, Process, Program
+from robota.execution.process.process import Process, Program
 from robota.system.programs import find_program
 
 _UNATTENDED = {

@@ -2,13 +2,14 @@
 
 robota starts this file once, as the launcher, which forks a supervisor for each program.
 
-A supervisor talks to robota over one socket. In: the argv, directory and environment, then nothing;
-end-of-file means stop, and the kernel sends that even when robota is killed. Out, a line each: `started PID`
-or `failed REASON`, then `exited CODE SURVIVOR`, then `ended` when the last of the program's processes has.
+A supervisor talks to robota over one socket. In: the argv, directory, environment and user namespace;
+then end-of-file means stop, and the kernel sends that even when robota is killed. Out, a line each:
+`started PID` or `failed REASON`, then `exited CODE SURVIVOR`, then `ended` when the last process has.
 
 A small process forks quickly, so this imports as little as it can, and nothing of robota.
 """
 
+import fcntl
 import marshal
 import os
 import select
@@ -20,7 +21,10 @@ from collections.abc import Callable
 
 GRACE_SECONDS = 1.0
 _PARENT_CHECK_SECONDS = 0.5  # end-of-file does not come while a fork of robota holds the socket
+_ORPHAN_CHECK_SECONDS = 0.05  # no signal tells of the end of another's child
 _PR_SET_CHILD_SUBREAPER = 36
+_NS_GET_PARENT = 0xB702
+_OOM_SCORE = "/proc/self/oom_score_adj"
 
 Processes = dict[int, tuple[int, int]]  # pid to parent and group, for the living only
 
@@ -51,18 +55,55 @@ def processes_from_ps() -> Processes:
     }
 
 
+def _children_of(parent: int) -> set[int]:
+    try:
+        with open(f"/proc/{parent}/task/{parent}/children", "rb") as file:
+            return set(map(int, file.read().split()))
+    except OSError:  # not every kernel has that list
+        return {pid for pid, (each, _) in processes_from_proc().items() if each == parent}
+
+
+def _is_within(pid: int, namespace: int) -> bool:
+    """Whether the process is in this user namespace, or in one below it."""
+    opened = []
+    try:
+        opened.append(os.open(f"/proc/{pid}/ns/user", os.O_RDONLY))
+        while os.fstat(opened[-1]).st_ino != namespace:
+            opened.append(fcntl.ioctl(opened[-1], _NS_GET_PARENT))
+    except OSError:
+        return False
+    finally:
+        for descriptor in opened:
+            os.close(descriptor)
+    return True
+
+
 class Family:
     """A program and everything that it started."""
 
-    def __init__(self, leader: int, channel: int) -> None:
+    def __init__(self, leader: int, channel: int, namespace: tuple[int, int] | None = None) -> None:
         self.leader = leader  # of its process group
+        self.namespace = namespace  # of a confined program: its inode, and who adopts its orphans
+        self.has_children = True
         self.channel = channel
         self.known: set[int] = set()  # remembered, since only Linux hands orphans to this process
+
+    def orphans(self) -> set[int]:
+        """Those in a sandbox, which its own process 1 adopts."""
+        if not self.namespace:
+            return set()
+        inode, reaper = self.namespace
+        seen: set[int] = set()
+        while new := _children_of(reaper) - seen:  # one may fork and end while it is being looked at
+            if ours := {pid for pid in new if _is_within(pid, inode)}:
+                return ours
+            seen |= new
+        return set()
 
     def members(self) -> set[int]:
         table = processes_from_proc() if os.path.exists("/proc/self/stat") else processes_from_ps()
         found = {pid for pid, (_, group) in table.items() if group == self.leader or pid in self.known}
-        found.add(os.getpid())
+        found |= {os.getpid(), *self.orphans()}
         while children := {pid for pid, (parent, _) in table.items() if parent in found} - found:
             found |= children
         self.known = found - {os.getpid()}
@@ -70,14 +111,14 @@ class Family:
 
     def is_alive(self) -> bool:
         """Collect the children that have ended, and say whether anything is left."""
-        code, has_children = None, True
+        code = None
         try:
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self.leader:
                     code = os.waitstatus_to_exitcode(child[1])
         except ChildProcessError:
-            has_children = False
-        alive = has_children or _send(-self.leader, 0)
+            self.has_children = False
+        alive = self.has_children or _send(-self.leader, 0) or bool(self.orphans())
         if code is not None:
             _report(self.channel, f"exited {code} {min(self.members(), default=0) if alive else 0}")
         return alive
@@ -130,6 +171,7 @@ def _spawn(argv: list[bytes], directory: bytes, environment: dict[bytes, bytes],
     os.chdir(directory)
     os.putenv(b"PATH", environment.get(b"PATH", os.defpath.encode()))  # the search uses the caller's
     standard = (streams[0], streams[1], streams[-1])
+    own_score = _swap_oom_score(b"1000")  # inherited, so when memory runs out the program goes before robota
     leader = os.posix_spawnp(
         argv[0],
         argv,
@@ -138,10 +180,21 @@ def _spawn(argv: list[bytes], directory: bytes, environment: dict[bytes, bytes],
         setpgroup=0,
         setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
     )
+    _swap_oom_score(own_score)
     os.chdir("/")
     for stream in streams:
         os.close(stream)  # or robota would not see the program close its ends
     return leader
+
+
+def _swap_oom_score(score: bytes) -> bytes:
+    try:
+        with open(_OOM_SCORE, "r+b", buffering=0) as file:
+            before = file.read()
+            os.pwrite(file.fileno(), score, 0)
+    except OSError:
+        return b"0"  # only Linux has one
+    return before
 
 
 def _explain(error: Exception) -> str:
@@ -162,17 +215,18 @@ def _signals() -> int:
 
 def supervise(channel: int, streams: list[int], launcher: int) -> None:
     with open(channel, "rb", closefd=False) as requests:
-        argv, directory, environment = marshal.load(requests)
+        argv, directory, environment, namespace = marshal.load(requests)
     signals = _signals()
     try:
-        family = Family(_spawn(argv, directory, environment, streams), channel)
+        family = Family(_spawn(argv, directory, environment, streams), channel, namespace)
     except (OSError, ValueError) as error:
         _report(channel, f"failed {_explain(error)}")
         return
     try:
         _report(channel, f"started {family.leader}")
         while family.is_alive():
-            ready = select.select([channel, signals], [], [], _PARENT_CHECK_SECONDS)[0]
+            seconds = _PARENT_CHECK_SECONDS if family.has_children else _ORPHAN_CHECK_SECONDS
+            ready = select.select([channel, signals], [], [], seconds)[0]
             signalled = signals in ready and set(os.read(signals, 4096)) != {signal.SIGCHLD}
             if channel in ready or signalled or os.getppid() != launcher:
                 family.stop()

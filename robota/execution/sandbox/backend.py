@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from robota.core.access import Address
+from robota.execution.process.confine import Confine
 
 if TYPE_CHECKING:
     from robota.execution.sandbox.findings import Finding, RunReport
@@ -38,7 +39,8 @@ class Confinement:
     hidden: PathSet
     network: bool | Literal["rules"]  # "rules" lets `HostRules` decide
     environment: Mapping[str, str]
-    hides_tokens: bool = False  # those in the environment
+    readable: Sequence[Path] = ()  # although they lie in the home, of which only toolchains show
+    passed: Sequence[str] = ()  # variables that it gets although they look like secrets; `*` is a wildcard
     logs: Path | None = None  # of the session's jobs, which the command may read
     git_places: Sequence[Path] = ()  # the command may write the data of the repositories that hold these
     tracking: frozenset[str] = frozenset()  # its git verbs, if it may need to record a branch's upstream
@@ -63,17 +65,15 @@ class CommandResult:
     output: str
     failed: bool
     is_running: bool = False  # it goes on as a job
+    can_ask: bool = True  # whether the user could approve running it outside
     git_limit: str = ""  # why it may not write git's data; empty if it may
 
 
-class SandboxRun(Protocol):
-    """The sandbox of one command. The caller must let `start` and `finish` run to their end."""
+class SandboxRun(Confine, Protocol):
+    """The sandbox of one command, and the spawner's `confine`. Let `start` and `finish` run to their end."""
 
     async def start(self) -> None:
         """Raises ToolError or OSError. Call `finish` even then."""
-
-    def wrap(self, argv: list[str], directory: Path) -> list[str]:
-        """The argv that runs the program inside: the spawner's `confine`."""
 
     async def finish(self) -> list[str]:
         """Call this once the last process has ended. Returns what the user and the model must be told."""

@@ -14,7 +14,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Hint(Finding):
-    """A likely cause, guessed from the command's text or output."""
+    """A fact about the sandbox that bears on what the command did or printed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,14 @@ class BlockedPath(Blocked):
 
     path: Path
     cause: Literal["hidden", "protected", "git", "outside the workspace"]  # all but the first are read-only
+    is_write: bool = True  # False if the error could as well have come from reading
+
+
+@dataclass(frozen=True, slots=True)
+class AbsentPath(Blocked):
+    """The command or its error message named it, and only the user's real home has it."""
+
+    path: Path
 
 
 @dataclass(frozen=True, slots=True)

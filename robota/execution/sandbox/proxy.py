@@ -4,14 +4,14 @@ import asyncio
 import base64
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from robota.core.access import Address
 from robota.execution.sandbox.findings import Finding, RefusedHost, UnreachableHost
-from robota.execution.sandbox.streams import Stream, copy, join
+from robota.execution.sandbox.streams import CHUNK_BYTES, Stream, copy, ending, half_closed, join
 from robota.system import addresses, proxies
 
 _CONNECT_SECONDS = 20
@@ -115,7 +115,7 @@ class Proxy:
         except (OSError, ValueError) as error:
             cause = f"{address} is allowed, but could not be reached: {str(error) or 'it timed out'}."
             raise _Failure(UnreachableHost(cause, address)) from None
-        with closing(server.writer):
+        with ending(server):
             if request.method != "CONNECT":
                 server.writer.write(request.head(upstream))
                 await _exchange(client, server, request.length)
@@ -165,8 +165,13 @@ async def _exchange(client: Stream, server: Stream, length: int | None) -> None:
                 await _copy_chunks(client, server)
             else:
                 await copy(client.reader, server.writer, length)
+            while await client.reader.read(CHUNK_BYTES):
+                pass
         except (OSError, EOFError, ValueError):
-            server.writer.close()
+            server.reader.set_exception(ConnectionAbortedError())
+            return
+        with half_closed(server):
+            await asyncio.Future()  # until the answer has ended
 
     sending = asyncio.create_task(send())
     try:

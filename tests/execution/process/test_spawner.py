@@ -13,6 +13,7 @@ from robota.execution.process import launcher
 from robota.execution.process.capture import MAX_STREAM_BYTES, Captured, capture
 from robota.execution.process.process import Process, Program
 from tests.execution.process.broods import BROOD, living, until
+from tests.execution.process.wrapping import Wrapping
 from tests.support import is_alive, write
 
 
@@ -54,7 +55,9 @@ async def test_a_bare_name_is_looked_up_on_the_programs_own_path(tmp_path):
 
 
 async def test_a_wrapper_is_given_the_argv_and_the_directory(tmp_path):
-    program = Program(["a", "b"], tmp_path, {}, confine=lambda argv, at: ["/bin/echo", str(at), *argv])
+    program = Program(
+        ["a", "b"], tmp_path, {}, confine=Wrapping(lambda argv, at: ["/bin/echo", str(at), *argv])
+    )
     assert (await capture(program, nullcontext())).stdout.decode() == f"{tmp_path} a b\n"
 
 

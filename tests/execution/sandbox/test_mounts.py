@@ -12,7 +12,7 @@ from robota.engine.policy import Policy
 from robota.engine.sandboxing import Sandboxing, confinement
 from robota.execution.sandbox.backend import CommandResult, HostRules
 from robota.execution.sandbox.choosing import pick_backend
-from robota.execution.sandbox.findings import BlockedPath, BlockedPort, Hint
+from robota.execution.sandbox.findings import BlockedPath, BlockedPort
 from robota.settings.load import load_settings
 from robota.system.paths import data_dir
 from robota.tools.toolbox import built_in
@@ -73,7 +73,8 @@ def test_only_the_workspace_and_a_private_tmp_are_writable(shell, project, home,
     sh = shell(permissions={"additionalDirectories": [str(added)]})
 
     assert sh.can(f"touch here {added}/there && echo kept > /tmp/{tmp_path.name}.note")
-    assert not sh.can("touch ~/file")
+    assert not sh.can("touch /usr/file")
+    assert sh.can("touch ~/file") and not (home / "file").exists()
     assert (project / "here").exists() and (added / "there").exists()
     assert sh.run(f"cat $TMPDIR/{tmp_path.name}.note") == "kept\n"
     assert not Path(f"/tmp/{tmp_path.name}.note").exists()
@@ -224,15 +225,15 @@ def test_a_run_reports_each_closed_path_that_it_met_as_a_fact(shell, project, ho
     write(project / "poetry.lock", "")
     sh = shell(permissions={"deny": ["Read(.env)", "Edit(*.lock)"]})
 
-    report = sh.report("cat .env; cat .env; touch poetry.lock .git/config ~/file; cat absent.txt; ps")
+    report = sh.report("cat .env; cat .env; touch poetry.lock .git/config /usr/file; cat absent.txt")
 
     assert [(type(each), each.path, each.cause) for each in report.blocked] == [
         (BlockedPath, project / ".env", "hidden"),
         (BlockedPath, project / "poetry.lock", "protected"),
         (BlockedPath, project / ".git/config", "git"),
-        (BlockedPath, home.resolve() / "file", "outside the workspace"),
+        (BlockedPath, Path("/usr/file"), "outside the workspace"),
     ]
-    assert [type(each) for each in report.findings[4:]] == [Hint]
+    assert report.findings == report.blocked
 
 
 def test_a_run_reports_a_port_that_answers_only_outside(shell, port):

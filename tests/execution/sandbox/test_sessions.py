@@ -23,7 +23,7 @@ def test_a_one_liner_is_confined_while_tests_and_an_approved_commit_run(
     rules = {"allow": ["Bash(git add *)", "Bash(git commit *)"], "deny": ["Read(.env)"]}
     write(home / ".robota/settings.json", {"permissions": rules, "sandbox": {"autoAllow": True}})
     confined = [
-        python(f"open('{home}/outside', 'w')"),
+        python("open('/usr/outside', 'w')"),
         python("open('.git/hooks/pre-commit', 'w')"),
         python("print(open('.e' + 'nv').read())"),
         python(f"import socket; socket.create_connection(('127.0.0.1', {port}))"),

@@ -8,11 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from robota.core.errors import UsageError
-from robota.execution.sandbox.bubblewrap.layout import SYSTEM
 from robota.system.programs import distrust, find_program
 
-# Root keeps its capabilities under bubblewrap unless told otherwise, and could then undo every mount.
-ISOLATION = ("--unshare-all", "--cap-drop", "ALL")
+_TRIAL = ("--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 _WAY_OUT = "or do without the sandbox (--mode auto, --sandbox, sandbox.enabled)."
@@ -30,7 +28,7 @@ def find_bubblewrap(workspace: Iterable[Path] = ()) -> str:
     distrust(path for path in workspace if path != Path("/"))
     if not (program := find_program("bwrap")):
         raise UsageError(f"The sandbox needs bwrap, which is not on PATH. Install bubblewrap, {_WAY_OUT}")
-    trial = [program, *ISOLATION, "--ro-bind", "/", "/", *SYSTEM, "--", "/bin/sh", "-c", ":"]
+    trial = [program, *_TRIAL, "--", "/bin/sh", "-c", ":"]
     try:
         done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -9,31 +9,44 @@ import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from robota.core.errors import ToolError
 from robota.execution.sandbox import variables
 from robota.execution.sandbox.backend import Confinement, HostRules
-from robota.execution.sandbox.bubblewrap.availability import ISOLATION, find_bubblewrap, find_nsenter
-from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, children
+from robota.execution.sandbox.bubblewrap import own_folders
+from robota.execution.sandbox.bubblewrap.availability import find_bubblewrap, find_nsenter
+from robota.execution.sandbox.bubblewrap.home import PrivateHome
+from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, children, links_on_the_way
 from robota.execution.sandbox.bubblewrap.loopback import Loopback
 from robota.execution.sandbox.bubblewrap.mount_placeholders import lock
+from robota.execution.sandbox.bubblewrap.namespaces import Namespaces
 from robota.execution.sandbox.bubblewrap.project import ProjectMounts
 from robota.execution.sandbox.bubblewrap.run import BubblewrapRun, RunPlan
+from robota.execution.sandbox.homes import claim_home
+from robota.execution.sandbox.toolchains import Toolchains
 from robota.system import git
 from robota.system.atomic import write_atomically
 from robota.system.paths import data_dir, real
 from robota.system.scanning import one_look
 
 _MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
-_ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")  # programs in its bin need the rest of it
+# Root keeps its capabilities under bubblewrap unless told otherwise, and could then undo every mount.
+_ISOLATION = ("--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--new-session", "--cap-drop", "ALL")
+# What root needs in a project that another user owns. None of them gets past a mount.
+_OVER_FILES = ("CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_CHOWN", "CAP_FSETID")
 
 
 class Bubblewrap:
-    """The `Backend` for Linux. Its commands share a /tmp and a loopback."""
+    """The `Backend` for Linux. Its commands share their processes, a home, a /tmp and a loopback."""
 
     def __init__(self) -> None:
+        self._namespaces: Namespaces | None = None
         self._loopback: Loopback | None = None
+        self._homes: dict[Path, PrivateHome] = {}  # by project
+        self._session = ExitStack()  # what lasts as long as the namespaces
+        self._told: set[str] = set()
         self._program = ""
         self._lock = threading.RLock()
         self._cleanup = ExitStack()
@@ -46,23 +59,27 @@ class Bubblewrap:
         return self._program
 
     def new_run(self, confinement: Confinement, hosts: HostRules) -> BubblewrapRun:
-        return BubblewrapRun(confinement, hosts, self._prepare, self._release)
+        return BubblewrapRun(confinement, hosts, self._prepare, self._release, self._told)
 
     def _prepare(self, confinement: Confinement) -> RunPlan:
         """The mounts are worked out for each command, since files come and go between commands."""
         with one_look(), self._lock, ExitStack() as unless_ready:  # three walks of the workspace follow
             protected, hidden = confinement.protected.paths(), confinement.hidden.paths()
-            plan = RunPlan(_base_layout(confinement.writable, confinement.environment))
+            namespaces, toolchains = self._enter(), _toolchains(confinement.environment)
+            plan = RunPlan(layout := _base_layout(confinement.writable, toolchains))
             unless_ready.enter_context(plan.cleanup)
-            # A placeholder for an absent ~/.bash_profile would change how the user's own shells start.
-            plan.layout.freeze(real(Path.home()), except_hidden=True)
+            plan.hidden = hidden
+            plan.home = home = self._home(confinement.writable[0], namespaces)
+            needed = _add_toolchains(layout, home, toolchains, confinement, hidden)
             self._project.add(plan, confinement, protected, hidden, is_alone=not self._running)
-            sockets = [path for path in _host_sockets() if plan.layout.at(path) is MountKind.READ_ONLY]
-            plan.layout.mask([data_dir(), *sockets])
+            sockets = [path for path in _host_sockets() if layout.at(path) is MountKind.READ_ONLY]
+            layout.mask([data_dir(), *sockets])
             self._add_own_mounts(plan, confinement)
-            plan.layout.pin()
-            plan.argv = self._command_line(plan, confinement)
-            plan.loopback = self._loopback
+            layout.pin()
+            home.make_way(layout)
+            self._add_network(plan, confinement, namespaces)
+            mounts = [*self._mounts(plan, home, namespaces), *self._links(layout, home, needed)]
+            plan.argv = [*self._entry(plan, confinement, namespaces), *_variables(plan, confinement), *mounts]
             unless_ready.pop_all()
             self._running.append(plan)
             return plan
@@ -74,6 +91,7 @@ class Bubblewrap:
                 plan.cleanup.close()
                 plan.notices += self.sweep()
                 self._running.remove(plan)
+                plan.was_last = not self._running
             return plan.notices
 
     def sweep(self) -> list[str]:
@@ -89,9 +107,11 @@ class Bubblewrap:
         return self._own_directory() / "tmp"
 
     def in_tmp(self, path: Path, writable: Sequence[Path], environment: Mapping[str, str]) -> Path | None:
-        if path.is_relative_to(TMP) and _base_layout(writable, environment).at(path) is MountKind.PRIVATE:
-            return self.temporary / path.relative_to(TMP)
-        return None
+        if not path.is_relative_to(TMP):
+            return None
+        layout = _base_layout(writable, toolchains := _toolchains(environment))
+        layout.reveal(map(real, (*toolchains.plain, *toolchains.programs(writable[0]))))
+        return self.temporary / path.relative_to(TMP) if layout.at(path) is MountKind.PRIVATE else None
 
     @property
     def ports(self) -> Loopback | None:
@@ -100,60 +120,79 @@ class Bubblewrap:
     def close(self) -> None:
         for plan in list(self._running):
             self._release(plan)
-        if self._loopback:
-            self._loopback.close()
+        self._leave()
         self._project.close()
         self._cleanup.close()
-        self._directory = self._loopback = None
+        self._directory = None
+
+    def _enter(self) -> Namespaces:
+        if not (self._namespaces and self._namespaces.is_alive):
+            self._leave()
+            self._namespaces = Namespaces(self._program, find_nsenter(), self._own_directory() / "proc")
+        return self._namespaces
+
+    def _leave(self) -> None:
+        if self._loopback:
+            self._loopback.close()
+        if self._namespaces:
+            self._namespaces.close()
+        self._session.close()
+        self._homes.clear()
+        self._namespaces = self._loopback = None
+
+    def _home(self, root: Path, namespaces: Namespaces) -> PrivateHome:
+        """A repository's worktrees share it."""
+        if (project := real(git.directories(root).common)) not in self._homes:
+            self._homes[project] = PrivateHome(claim_home(project, self._session), namespaces)
+        return self._homes[project]
 
     def _add_own_mounts(self, plan: RunPlan, confinement: Confinement) -> None:
         """Add robota's own directories. The session's /tmp is also where the file tools say that it is."""
+        if plan.layout.at(data := real(data_dir())) is MountKind.HOME:
+            plan.layout[data] = MountKind.MASKED  # or each session would leave mount points in the home
         plan.settings["TMPDIR"] = str(TMP)
         plan.extra.append((MountKind.WRITABLE, self.temporary, self.temporary))
         if confinement.logs and confinement.logs.is_dir():
             plan.extra.append((MountKind.READ_ONLY, real(confinement.logs), real(confinement.logs)))
-        if confinement.network or confinement.hides_tokens:
-            project = real(git.directories(confinement.writable[0]).common)
-            caches = real(data_dir()) / "caches" / _digest(os.fsencode(project))
-            caches.mkdir(0o700, parents=True, exist_ok=True)
-            plan.extra.append((MountKind.WRITABLE, caches, caches))
-            plan.settings |= variables.caches(caches)
-        npmrc = real(Path.home() / ".npmrc")
-        if confinement.hides_tokens and plan.layout.get(npmrc) is MountKind.MASKED:
-            public = self._holding(variables.npmrc_without_secrets(npmrc))
-            plan.extra.append((MountKind.READ_ONLY, public, public))
-            plan.settings["npm_config_userconfig"] = str(public)
+        plan.disks = [*confinement.writable, data]
 
-    def _command_line(self, plan: RunPlan, confinement: Confinement) -> list[str]:
+    def _add_network(self, plan: RunPlan, confinement: Confinement, namespaces: Namespaces) -> None:
+        if confinement.network is not True:
+            self._loopback = self._loopback or Loopback(namespaces.new_socket)
+            plan.dead_ends = namespaces.dead_ends
+        plan.loopback = self._loopback
+        if self._loopback and confinement.network == "rules":
+            plan.proxy_listener = self._loopback.listen()
+            plan.settings |= variables.proxy(plan.proxy_listener.getsockname()[1], confinement.environment)
+
+    def _mounts(self, plan: RunPlan, home: PrivateHome, namespaces: Namespaces) -> list[str]:
         if len(plan.layout) > _MAX_MOUNTS:
             raise ToolError(
                 f"The command did not run: the sandbox would have to cover {len(plan.layout):,} paths, and "
                 f"can cover {_MAX_MOUNTS:,}. Rules that deny whole directories need fewer than single files.",
                 "Tell the user.",
             )
-        entry: list[str] = []
-        if confinement.network is not True:
-            if not (self._loopback and self._loopback.is_alive):
-                self._loopback = Loopback(self._program, find_nsenter())
-            entry = self._loopback.entry
-            if confinement.network == "rules":
-                plan.proxy_listener = self._loopback.listen()
-                plan.settings |= variables.proxy(
-                    plan.proxy_listener.getsockname()[1], confinement.environment
-                )
-        # What a command leaves running becomes a job, unless it could go on writing git's data.
-        options = ["--share-net", *(["--die-with-parent"] if confinement.git_places else [])]
-        for name, value in plan.settings.items():
-            options += ["--setenv", name, value]
-        mounts = plan.layout.arguments(self.temporary, plan.extra)
-        return [
-            *_unsetting(confinement, plan.settings),
-            *entry,
-            self._program,
-            *ISOLATION,
-            *options,
-            *mounts,
-        ]
+        system = ["--dev", "/dev", "--bind", str(namespaces.proc), "/proc"]
+        return plan.layout.arguments({TMP: self.temporary} | home.sources(plan.layout), system, plan.extra)
+
+    def _links(self, layout: Layout, home: PrivateHome, needed: Iterable[Path]) -> list[str]:
+        """Make again each link on the way to these that lies in a replaced directory, as under /run."""
+        arguments = []
+        for link, target in dict(pair for path in needed for pair in links_on_the_way(path)).items():
+            if (kind := layout.at(link)) is MountKind.HOME:
+                home.place_link(link, target)
+            elif kind is MountKind.PRIVATE and link.is_relative_to(TMP):
+                own_folders.place_link(self.temporary, link.relative_to(TMP), target)
+            elif kind is MountKind.PRIVATE:
+                arguments += ["--symlink", target, str(link)]
+        return arguments
+
+    def _entry(self, plan: RunPlan, confinement: Confinement, namespaces: Namespaces) -> list[str]:
+        owners = _other_owners(confinement.writable)
+        with_network = confinement.network is not True
+        entry, plan.namespace = namespaces.entry(owners, with_network=with_network, until=plan.cleanup)
+        powers = [word for name in _OVER_FILES if owners for word in ("--cap-add", name)]
+        return [*entry, self._program, *_ISOLATION, *powers]
 
     def _own_file(self, key: bytes) -> Path:
         return self._own_directory() / _digest(key)
@@ -171,37 +210,73 @@ class Bubblewrap:
         return self._directory
 
 
-def _unsetting(confinement: Confinement, settings: Mapping[str, str]) -> list[str]:
-    """Variables go before bwrap starts, since a command can read bwrap's own in /proc."""
-    replaced = {name.upper() for name in settings} - {"PATH"}  # npm reads its variables in any letter case
-    names = [name for name in confinement.environment if name.upper() in replaced]
-    names += variables.tokens(confinement.environment) if confinement.hides_tokens else ()
-    return ["/usr/bin/env", *(f"-u{name}" for name in names)] if names else []
+def _variables(plan: RunPlan, confinement: Confinement) -> list[str]:
+    """bubblewrap itself still has them all, but no command can see it."""
+    given = confinement.environment
+    plan.withheld = variables.secrets(given, confinement.passed)
+    settings = variables.for_the_home(given) | variables.public_parts(given, plan.withheld)
+    plan.withheld = [name for name in plan.withheld if name not in plan.settings]
+    settings |= plan.settings | {variables.WITHHELD: " ".join(plan.withheld)}
+    replaced = {name.upper() for name in settings}  # npm reads its variables in any letter case
+    unset = [name for name in given if name in plan.withheld or name.upper() in replaced]
+    return [
+        *(word for name in unset for word in ("--unsetenv", name)),
+        *(word for name, value in settings.items() for word in ("--setenv", name, value)),
+    ]
 
 
-def _base_layout(writable: Iterable[Path], environment: Mapping[str, str]) -> Layout:
+def _toolchains(environment: Mapping[str, str]) -> Toolchains:
+    return _toolchains_for(tuple(environment.items()))
+
+
+@lru_cache(4)
+def _toolchains_for(environment: tuple[tuple[str, str], ...]) -> Toolchains:
+    return Toolchains.of(dict(environment))
+
+
+def _base_layout(writable: Iterable[Path], toolchains: Toolchains) -> Layout:
     layout = Layout({Path("/"): MountKind.READ_ONLY})
     # The host's sockets live in these, and a read-only mount does not stop a connection.
     layout.update(
         {real(name): MountKind.PRIVATE for name in ("/tmp", "/run", "/var/run") if os.path.isdir(name)}
     )
-    layout.reveal(_needed(environment))
     layout.update({real(path): MountKind.WRITABLE for path in writable if path.is_dir()})
+    home = toolchains.real_home
+    if layout.at(home) is MountKind.WRITABLE:
+        # A placeholder for an absent ~/.bash_profile would change how the user's own shells start.
+        layout.freeze(home, except_hidden=True)
+    elif home.is_dir():
+        layout.setdefault(home, MountKind.HOME)
     return layout
 
 
-def _needed(environment: Mapping[str, str]) -> Iterator[Path]:
-    yield real(Path.home())
-    yield real("/etc/resolv.conf")
-    yield from (real(environment[name]) for name in variables.CERTIFICATES if environment.get(name))
-    for entry in map(Path, os.get_exec_path(environment)):
-        if not entry.is_absolute():
-            continue
-        # A virtual environment's Python is a link into the installation that it was made from.
-        python = entry / "python"
-        for folder in (real(entry), real(python).parent) if os.path.islink(python) else (real(entry),):
-            whole = any(os.path.exists(folder.parent / sign) for sign in _ENVIRONMENT_SIGNS)
-            yield folder.parent if whole else folder
+def _add_toolchains(
+    layout: Layout,
+    home: PrivateHome,
+    toolchains: Toolchains,
+    confinement: Confinement,
+    hidden: Iterable[Path],
+) -> list[Path]:
+    """Returns the paths that commands rely on, as they spell them."""
+    readable = sorted(map(real, confinement.readable))
+    if layout.get(toolchains.real_home) is MountKind.HOME and any(
+        map(toolchains.real_home.is_relative_to, readable)
+    ):
+        layout[toolchains.real_home] = MountKind.READ_ONLY
+    layout.reveal(readable)  # first, since that may be a whole folder of tools
+    shown = home.show_toolchains(layout, toolchains)
+    referred = home.copy_configuration(
+        layout, toolchains, {*hidden}, keeps_proxies=confinement.network is True
+    )
+    programs = toolchains.programs(real(confinement.writable[0]))
+    read = [*filter(os.path.exists, (Path("/etc/resolv.conf"), *toolchains.plain, *referred, *programs))]
+    layout.reveal(sorted({*map(real, read)}))
+    return [toolchains.home, *shown, *read, *confinement.readable, *confinement.writable]
+
+
+def _other_owners(folders: Iterable[Path]) -> set[int]:
+    """Those for whom root has to act. Its own reach is not widened to any other user's files."""
+    return {path.stat().st_uid for path in folders if path.is_dir()} - {0} if os.getuid() == 0 else set()
 
 
 def _host_sockets() -> Iterator[Path]:

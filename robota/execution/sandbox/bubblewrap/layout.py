@@ -2,14 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 
 from robota.execution.sandbox.bubblewrap.mount_placeholders import MountPlaceholders
 from robota.system.paths import names_in, real
 
-SYSTEM = ("--dev", "/dev", "--proc", "/proc")
 TMP = Path("/tmp")
 
 
@@ -19,7 +18,12 @@ class MountKind(Enum):
     WRITABLE = "--bind"
     READ_ONLY = "--ro-bind"
     PRIVATE = "private"  # the sandbox's own directory, in place of the host's
+    HOME = "home"  # likewise, but it lasts: the home, or a toolchain's folder elsewhere
+    COPIED = "copied"  # it shows what the host has there, and keeps changes with that home
     MASKED = "masked"
+
+
+REPLACED = (MountKind.PRIVATE, MountKind.HOME)
 
 
 class Layout(dict[Path, MountKind]):
@@ -33,7 +37,7 @@ class Layout(dict[Path, MountKind]):
     def reveal(self, paths: Iterable[Path]) -> None:
         """Keep what commands rely on, although it lies in a directory that the sandbox replaces."""
         for path in paths:
-            if os.path.exists(path) and path not in self and self.at(path) is MountKind.PRIVATE:
+            if os.path.exists(path) and path not in self and self.at(path) in REPLACED:
                 self[path] = MountKind.READ_ONLY
 
     def protect(self, path: Path, placeholders: MountPlaceholders, content: bytes | None = None) -> None:
@@ -58,10 +62,17 @@ class Layout(dict[Path, MountKind]):
 
     def mask(self, paths: Iterable[Path]) -> None:
         for path in sorted({real(path) for path in paths}):
-            if os.path.exists(path) and self.at(path) in (MountKind.WRITABLE, MountKind.READ_ONLY):
+            if os.path.exists(path) and self._shows(path):
                 self[path] = MountKind.MASKED
         for path in [path for path in self if MountKind.MASKED in map(self.get, path.parents)]:
             del self[path]
+
+    def _shows(self, path: Path) -> bool:
+        """Whether a command would find anything of the host's at or below it."""
+        if (kind := self.at(path)) is MountKind.HOME:
+            below = os.path.join(path, "")
+            return any(str(each).startswith(below) for each in self)
+        return kind not in (MountKind.PRIVATE, MountKind.MASKED)
 
     def pin(self) -> None:
         """Make each writable parent of a mount a mount too. Renaming it would otherwise free the path."""
@@ -69,16 +80,24 @@ class Layout(dict[Path, MountKind]):
             if self.at(parent) is MountKind.WRITABLE:
                 self[parent] = MountKind.WRITABLE
 
-    def arguments(self, temporary: Path, extra: Iterable[tuple[MountKind, Path, Path]]) -> list[str]:
-        """`extra` are mounted last, each as (kind, source, place), and may lie in a masked directory."""
+    def arguments(
+        self, own: Mapping[Path, Path], system: Iterable[str], extra: Iterable[tuple[MountKind, Path, Path]]
+    ) -> list[str]:
+        """`own` gives the directories that replace the host's. `system` mounts /dev and /proc.
+
+        `extra` are mounted last, each as (kind, source, place), and may lie in a masked directory.
+        """
         mounts: list[str] = []
         seals: list[str] = []
         for path, kind in sorted(self.items()):  # parents first
             name = str(path)
-            if kind is MountKind.PRIVATE:
-                mounts += ["--bind", str(temporary), name] if path == TMP else ["--tmpfs", name]
+            if kind in (*REPLACED, MountKind.COPIED):
+                if path in own:
+                    mounts += ["--bind", str(own[path]), name]
+                elif kind is MountKind.PRIVATE:
+                    mounts += ["--tmpfs", name]
             elif kind is not MountKind.MASKED:
-                mounts += [kind.value, name, name, *(SYSTEM if name == "/" else ())]
+                mounts += [kind.value, name, name, *(system if name == "/" else ())]
             elif path.is_dir():
                 mounts += ["--tmpfs", name]
                 seals += ["--remount-ro", name]
@@ -94,6 +113,16 @@ class Layout(dict[Path, MountKind]):
 
 def children(directory: Path) -> list[Path]:
     return [directory / name for name in names_in(directory)]
+
+
+def links_on_the_way(path: Path, most: int = 40) -> Iterator[tuple[Path, str]]:
+    """Each link that is followed to reach the path, by its real place, with what it holds."""
+    for each in (*reversed(path.parents), path):
+        if most and os.path.islink(each):
+            link, target = real(each.parent) / each.name, os.readlink(each)
+            yield link, target
+            yield from links_on_the_way(link.parent / target / path.relative_to(each), most - 1)
+            return
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:

@@ -2,9 +2,6 @@
 
 import asyncio
 import socket
-import subprocess
-import sys
-import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
@@ -19,32 +16,12 @@ _ANSWERS_ON_LOOPBACK = ("0100007F", "7F000001", "0" * 8, "0" * 32)
 
 
 class Loopback:
-    def __init__(self, bwrap: str, nsenter: str) -> None:
-        """Blocks while the holder starts. Raises OSError."""
-        self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._lock = threading.Lock()
+    def __init__(self, new_socket: Callable[[int], socket.socket]) -> None:
+        """`new_socket` makes one of the given family inside."""
+        self._socket = new_socket
         self._inward: dict[int, Listener] = {}
         self._outward: dict[int, Listener] = {}
         self._may_leave: Callable[[int], bool] = lambda port: False
-        isolation = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/"]
-        holder = str(Path(__file__).with_name("holder.py"))
-        with theirs:
-            self._holder = subprocess.Popen(
-                [bwrap, *isolation, "--", sys.executable, "-I", "-S", holder],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                cwd="/",
-                start_new_session=True,  # out of reach of Ctrl-C
-            )
-        if not (pid := self._channel.recv(16).decode()):
-            self._channel.close()
-            raise OSError(self._holder.communicate()[1].decode(errors="replace").strip())
-        self.entry = [nsenter, "--preserve-credentials", "--user", "--net", "--target", pid, "--"]
-
-    @property
-    def is_alive(self) -> bool:
-        return self._holder.poll() is None
 
     def listen(self, port: int = 0) -> socket.socket:
         """A listener that commands can connect to."""
@@ -93,11 +70,14 @@ class Loopback:
             with suppress(OSError):  # a command's own server has the port
                 self._outward[port] = await Listener.start(self.listen(port), partial(self._lead_out, port))
 
+    def hang_up(self) -> None:
+        """No command is left, so none waits for an answer from the user's servers."""
+        for listener in self._outward.values():
+            listener.hang_up()
+
     def close(self) -> None:
         for listener in (*self._inward.values(), *self._outward.values()):
             listener.close()
-        self._channel.close()
-        self._holder.communicate()
 
     async def _lead_in(self, port: int, client: Stream) -> None:
         if port not in self._outward:
@@ -115,17 +95,6 @@ class Loopback:
             inside.close()
             raise
         return Stream(*await asyncio.open_connection(sock=inside))
-
-    def _socket(self, family: int) -> socket.socket:
-        with self._lock:
-            self._channel.send(b"%d" % family)
-            descriptors = socket.recv_fds(self._channel, 1, 1)[1]
-        if not descriptors:
-            raise OSError("the sandbox's network cannot make a socket")
-        made = socket.socket(fileno=descriptors[0])
-        made.set_inheritable(False)
-        made.setblocking(False)
-        return made
 
 
 def host_ports() -> set[int]:

@@ -9,17 +9,29 @@ from tests.fake_api import call, calls, says
 from tests.support import write
 
 
-async def test_a_script_cannot_write_outside_and_is_told_so_behind_a_pipe(auto, home):
-    [result] = await auto().run(f"""python -c "open('{home}/file', 'w')" 2>&1 | tail -1""")
+@pytest.mark.parametrize("can_ask", [False, True])
+async def test_a_script_cannot_write_outside_and_is_told_so_behind_a_pipe(auto, can_ask):
+    session = auto()
+    if can_ask:
+        session.engine.attend()
 
-    assert not (home / "file").exists() and not result.is_error
-    assert "~/file is outside the workspace" in result.text and "outsideSandbox" in result.text
+    [result] = await session.run("""python -c "open('/usr/file', 'w')" 2>&1 | tail -1""")
+
+    assert not Path("/usr/file").exists() and not result.is_error
+    assert "/usr/file is outside the workspace" in result.text
+    assert ("outsideSandbox" in result.text) is can_ask
 
 
 async def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(auto):
-    [result] = await auto().run("cat missing.txt; exit 4")
+    results = await auto().run(
+        "cat missing.txt ~/missing.txt; exit 4",
+        "python -c 'import nope'",
+        "echo 'Could not resolve \"./app\"'; exit 1",
+        "kill 99999",
+        "exec 3<>/dev/tcp/127.0.0.1/9",
+    )
 
-    assert result.is_error and "sandbox" not in result.text
+    assert [each.text for each in results if "sandbox" in each.text or not each.is_error] == []
 
 
 async def test_a_hidden_file_is_not_taken_for_an_absent_one(auto, project):
@@ -36,7 +48,7 @@ async def test_credentials_are_hidden_from_scripts_and_from_read(auto, home, pro
         write(home / name, "hush")
     monkeypatch.setenv("GITHUB_TOKEN", "hush")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hush")
-    write(project / "look.sh", f"cat ~/{' ~/'.join(stores)} $npm_config_userconfig /proc/*/environ; env")
+    write(project / "look.sh", f"cat ~/{' ~/'.join(stores)} /proc/*/environ; env")
 
     script, read = await auto().run("sh look.sh", call("Read", filePath="~/.ssh/id_ed25519"))
 

@@ -192,7 +192,8 @@ async def test_a_server_answers_the_next_command_and_the_user_on_request(auto, a
         assert await asyncio.to_thread(response.read) == b"page\n"  # this loop forwards the bytes
 
     killed, gone = await session.run(started.text.split("`")[1], "curl -sS localhost:8123")
-    assert killed.text == "Job 1 has ended." and gone.is_error and session.engine.view.jobs == 0
+    await session.until(Notice)
+    assert not killed.is_error and gone.is_error and session.engine.view.jobs == 0
 
 
 async def test_a_jobs_refused_host_and_its_end_are_told_to_both(auto, api, site, project):

@@ -86,4 +86,4 @@ def test_branch_install_serve_fetch_rename_test_and_commit(bubblewrap, robota, a
     assert git(repository, "status", "-s") == "" and "main.py" in git(repository, "ls-files")
     assert not any("hush" in str(headers) for _, headers, _ in registry.seen)
     assert not (home / ".npm").exists() and not (home / ".cache").exists()
-    assert list(home.glob(".local/share/robota/caches/*/npm/_cacache"))
+    assert list(home.glob(".local/share/robota/homes/*/1/files/**/.npm/_cacache"))
