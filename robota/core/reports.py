@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from robota.core.messages import Checklist
+from robota.core.messages import Checklist, Image
 
 Tone = Literal["plain", "strong", "quiet", "accent", "good", "bad", "warn"]
 Span = tuple[str, Tone]
@@ -49,6 +49,7 @@ class Report:
 
     blocks: list[Block] = field(default_factory=list)
     draft: str = ""  # text that goes back into the user's input, to be edited
+    draft_images: tuple[Image, ...] = ()
     sent: str = ""  # a prompt that the command line held
     quit: bool = False
 

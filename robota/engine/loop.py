@@ -54,6 +54,7 @@ class Loop:
         self.stop_reason: str | None = None
         self.structured = StructuredAnswer(agent.log, wanted=wants_json)
         self.denials: list[ToolCall] = []
+        self.blocked: list[Queued] = []  # by a hook. The user gets them back
         self._last_words = ""  # said beside a call. They are the answer if the model says nothing later
         self.prompted = self._called = False
         self._warned = False  # whether the model was told that it repeats itself
@@ -158,6 +159,8 @@ class Loop:
             await agent.surroundings.tell(at_prompt=False)
             agent.outbox.deliver(Queued(""))
             asked = agent.limits.output_limit()
+            if not (mode := self._policy.mode).read_only:
+                agent.session.monitor.prepare(partial(self._policy.gate.scope, mode))
             try:
                 return await agent.requester.next_reply()
             except ProviderError as error:
@@ -194,17 +197,20 @@ class Loop:
 
     async def _enters(self, item: Queued) -> bool:
         objection = await self._agent.hooks.prompt_objection(item.text)
+        if not objection and item in self.queue:
+            # It stays queued through every wait, so that a stop gives it back to the user.
+            await self._agent.surroundings.tell(at_prompt=not item.steer)
         if item not in self.queue:  # it was taken back meanwhile
             return False
         self.queue.remove(item)
         self._events.emit(QueueChanged(tuple(self.queue)))
+        self.blocked += [item] if objection else []
         if objection and not (self.prompted or self.queue):
             raise HookStopError(objection)  # the run has done nothing, which a script must hear of
         if objection:
             self._events.notice(objection)
             return False
         self._repeats, self._times_sent_back, self.prompted = Repeats(), 0, True
-        await self._agent.surroundings.tell(at_prompt=not item.steer)
         await self._agent.mentions.deliver(item)
         return True
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from robota.engine.calls.unkept import UnkeptPaths
 from robota.engine.recording import Recorder
 from robota.engine.watching.monitor import Monitor
 from robota.execution.process.jobs import Jobs
@@ -16,7 +17,8 @@ _LAST_HOOK_SECONDS = 2  # that a hook in the background is given when its sessio
 
 
 class OpenSession:
-    def __init__(self, log: Session, recorder: Recorder, monitor: Monitor) -> None:
+    def __init__(self, log: Session, recorder: Recorder, monitor: Monitor, unkept: UnkeptPaths) -> None:
+        self.unkept = unkept
         self.log, self.recorder, self.monitor = log, recorder, monitor  # the log is the main agent's
         self.scratch, self.jobs = log.directory / "jobs", Jobs()
         self._background: set[asyncio.Task[Any]] = set()  # hooks, mostly

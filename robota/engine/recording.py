@@ -21,10 +21,7 @@ if TYPE_CHECKING:
     from robota.undo.store import UndoStore
 
 T = TypeVar("T")
-KILLED = (
-    "robota ended during a command. All changes until the resume are put down to it. "
-    "git's state may have moved."
-)
+KILLED = "robota ended during a command. All changes until the resume are put down to it."
 _FIELDS = [field.name for field in fields(Checkpoint)]
 
 
@@ -70,6 +67,11 @@ class Recorder:
         if (missed := await asyncio.to_thread(self.store.assess_late, changes)) != Findings():
             self._keep(turn, missed)
 
+    async def keep_background(self, turn: int, changes: ChangeSet) -> None:
+        """Record what changed while nothing but a job ran."""
+        if (found := await asyncio.to_thread(self.store.assess_background, changes)) != Findings():
+            self._keep(turn, found)
+
     def lose(self, turn: int) -> str:
         """Record, and say, that a killed robota's watch cannot be picked up."""
         gap = "robota ended during a command, and what that changed cannot be undone here."
@@ -90,9 +92,9 @@ class Recorder:
         return [self._recover_reversal(*begun)] if begun else []
 
     def _recover_reversal(self, place: Opened, begun: Reversing) -> str:
-        done = as_stored(self.store.made_of(self.here(place, begun.checkpoints)))
-        total = len(begun.checkpoints)
-        whole = begun.last and len(done) == total
+        made, is_complete = self.store.made_of(self.here(place, begun.checkpoints))
+        done, total = as_stored(made), len(begun.checkpoints)
+        whole = begun.last and is_complete and len(done) == total
         if begun.redo is None:
             self._log.add(Undone(begun.turns if whole else (), done), sync=True)
         else:

@@ -128,7 +128,7 @@ class Runs:
             state.cost - cost if agent.model.info.price or (state.cost and not state.unpriced) else None,
             (*loop.denials, *agent.session.monitor.enforcer.take_denials()),
             state.plan if proposed else None,
-            tuple(self._queue),
+            (*loop.blocked, *self._queue),
             loop.stop_reason,
             loop.structured.json,
             tuple(self._exchanges),

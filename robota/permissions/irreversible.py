@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from robota.core.access import ReadPath
-from robota.execution.changes.limits import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES
+from robota.execution.changes.limits import MAX_DATA_BYTES, MAX_FILES
 from robota.permissions.path_judge import INSTALLED, MAX_ENTRIES, Files
 from robota.permissions.path_patterns import PathPattern, below, fold
 from robota.permissions.rules import Rule
@@ -30,7 +30,7 @@ def lasting_harm(files: Files, rules: RuleSet, folder: str, *, moves: bool) -> s
             return f"could move {what}, to where it can be read"
         if is_outside:
             return f"could change {what}, outside the project, where nothing is put back"
-        if size > MAX_FILE_BYTES or total > MAX_TOTAL_BYTES or count >= MAX_FILES:
+        if total > MAX_DATA_BYTES or count >= MAX_FILES:
             return f"could change {what}, and there is too much to put back"
     return ""
 

@@ -183,6 +183,7 @@ class Redone:
     checkpoints: tuple[Json, ...]
     conversation: bool = False  # the rewound messages come back too
     partial: bool = False  # some files are left, so it can be tried again
+    passed: bool = False  # nothing was done: the user stepped past that undo, which comes up again last
     type: Literal["redo"] = "redo"
 
 

@@ -48,6 +48,9 @@ class FileHistory:
                 self.spent.update(entry.turns)
                 if entry.turns or entry.checkpoints or entry.rewind_to is not None:
                     self.undone[batch.number] = batch.place, entry
+            case Redone(passed=True):
+                if entry.undo in self.undone:  # it goes to the back, and so comes up again
+                    self.undone = {entry.undo: self.undone.pop(entry.undo), **self.undone}
             case Redone():
                 self.reversing = None
                 if entry.undo in self.undone and (entry.checkpoints or not entry.partial):

@@ -215,7 +215,7 @@ def _fork_name(name: str) -> str:
 
 def _copy(source: Path, target: Path) -> None:
     def left_behind(directory: str, names: list[str]) -> list[str]:
-        return [_LOCK_NAME, HEADER_NAME, COPY_NAME] if Path(directory) == source else []
+        return [_LOCK_NAME, HEADER_NAME, COPY_NAME, f"{COPY_NAME}-large"] if Path(directory) == source else []
 
     try:
         shutil.copytree(source, target, symlinks=True, ignore=left_behind)

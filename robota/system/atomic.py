@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+Content = bytes | Path  # a path is that of a file which holds it
 
-def write_atomically(path: Path, data: bytes, *, mode: int | None = None, sync: bool = True) -> None:
+
+def write_atomically(path: Path, data: Content, *, mode: int | None = None, sync: bool = True) -> None:
     """Leave the old content or the new, never a mixture. Links, owner and attributes survive.
 
     Where a rename is impossible or would lose those, the file is backed up and overwritten in place.
@@ -25,10 +27,10 @@ def write_atomically(path: Path, data: bytes, *, mode: int | None = None, sync: 
     elif mode is None:
         mode = stat.S_IMODE(old.st_mode)
     if not _swap(target, old, data, mode, sync):
-        _write_in_place(target, data, mode)
+        _write_in_place(target, data.read_bytes() if isinstance(data, Path) else data, mode)
 
 
-def replace_name(path: Path, data: bytes, mode: int) -> None:
+def replace_name(path: Path, data: Content, mode: int) -> None:
     """Put a new file or link, as `mode` says, under this name. What the name is linked to stays as it is."""
     if stat.S_ISLNK(mode):
         os.symlink(data, draft := _draft_beside(path, "tmp"))
@@ -66,7 +68,7 @@ def _status(target: Path) -> os.stat_result | None:
     return status
 
 
-def _swap(target: Path, old: os.stat_result | None, data: bytes, mode: int | None, sync: bool) -> bool:
+def _swap(target: Path, old: os.stat_result | None, data: Content, mode: int | None, sync: bool) -> bool:
     """False where a rename is impossible, or would lose the file's owner or its other hard links."""
     if old and (old.st_nlink > 1 or not os.access(target.parent, os.W_OK)):
         return False
@@ -88,9 +90,15 @@ def _swap(target: Path, old: os.stat_result | None, data: bytes, mode: int | Non
     return True
 
 
-def _write_beside(target: Path, data: bytes, suffix: str, mode: int, sync: bool) -> Path:
+def _write_beside(target: Path, data: Content, suffix: str, mode: int, sync: bool) -> Path:
     path = _draft_beside(target, suffix)
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    if isinstance(data, Path):
+        from robota.system.cloning import clone_file
+
+        clone_file(data, path, mode)
+        descriptor, data = os.open(path, os.O_WRONLY), b""
+    else:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 _CHUNK_BYTES = 65_536
+_MOST_SEARCHED_BYTES = 32_000_000  # for the first one that is not plain ASCII
 _MARKS = {
     "utf-8-sig": {codecs.BOM_UTF8: "utf-8"},
     "utf-16": {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"},
@@ -62,7 +63,7 @@ def encoding_of(data: bytes, *, western: bool = False) -> Encoding | None:
     return detect(io.BytesIO(data), len(data) + 1, western=western)
 
 
-def detect(file: BinaryIO, limit: int, *, western: bool = False) -> Encoding | None:
+def detect(file: BinaryIO, limit: int = _MOST_SEARCHED_BYTES, *, western: bool = False) -> Encoding | None:
     """None for a binary file. It is judged by its first chunk, within `limit`, that is not plain ASCII."""
     file.seek(0)
     start = sample = file.read(_CHUNK_BYTES)
@@ -70,6 +71,10 @@ def detect(file: BinaryIO, limit: int, *, western: bool = False) -> Encoding | N
         sample.isascii() and b"\0" not in start and file.tell() < limit and (more := file.read(_CHUNK_BYTES))
     ):
         sample = more
+    sample += file.read(_CHUNK_BYTES)  # the first accent may be cut in two, or be too little to go by
+    sample += (
+        re.split(rb"[^\x80-\xbf]", file.read(3))[0] if b"\0" not in sample else b""
+    )  # and so may the last
     if not (name := _guess(sample, _WESTERN if western else _ALL)):
         return None
     marks = _MARKS.get(name, {}).items()

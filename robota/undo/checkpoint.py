@@ -1,7 +1,7 @@
 """What changed, as the session log stores it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +18,11 @@ class Checkpoint:
     hard_linked: bool = False  # whether it had other hard links before the change
     directory_modes: Sequence[int] = ()  # of the directories that were removed with it, nearest first
     doubt: str = ""  # why taking it back might remove something that exists nowhere else
+    # The content ids, by name, that the files which belong with it had before: a database's and its log's.
+    company: Mapping[str, str] = field(default_factory=dict)
+    git: bool = False  # the path is a `.git`, and the contents are positions as in `git_moves.py`
+    objects: str = ""  # the content id of a pack, with what only the position before leads to
+    time: int = 0  # when git's state began to move, in nanoseconds
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from robota.system.paths import shorten
 from robota.system.text import clean
 
 _MAX_DIFF_CHARACTERS = 2_000_000  # of one preview, over all its files
+_MAX_COMPARED_BYTES = 32_000_000
 _MAX_CHANGED_LINES = 10_000
 _MAX_COMPARED_PAIRS = 2_500  # to find files that were both renamed and edited
 _TOO_LARGE = "too large to show, alone or with the other diffs\n"
@@ -102,7 +103,7 @@ class Describer:
 
     def _text(self, state: State) -> str | None:
         data = self.contents.get(state.content) if state.content else b""
-        if data is None or not (encoding := encoding_of(data)):
+        if data is None or len(data) > _MAX_COMPARED_BYTES or not (encoding := encoding_of(data)):
             return None
         text = data.removeprefix(encoding.mark).decode(encoding.codec, "backslashreplace")
         return f"link to {text}\n" if state.is_link else text

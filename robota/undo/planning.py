@@ -3,18 +3,21 @@
 import os
 import stat
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from robota.execution.changes.contents import MAX_CONTENT_BYTES, Contents, State, content_id, read_in_place
+from robota.execution.changes.contents import EMPTY, Contents, State, content_id, content_in_place
+from robota.execution.changes.limits import MAX_DATA_BYTES
+from robota.system.atomic import Content
+from robota.undo import companions
 from robota.undo.checkpoint import Checkpoint, may_hold
 from robota.undo.describing import Describer
+from robota.undo.git_planning import GitPlan
 
 LOST = "its saved content is missing or damaged"
-_EMPTY = content_id(b"")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,8 @@ class Step:
     target: State
     oldest: Checkpoint  # the earliest of the checkpoints that this step undoes
     doubt: str = ""  # why it is taken only if the user picks it
+    group: Path = Path()  # the same for the files that go back together or not at all
+    git: GitPlan | None = None  # if the path is a `.git`
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +54,19 @@ class Restore:
         offered = (*self.steps, *self.doubtful)
         picked = [step for step in offered if step.path in paths]
         sources = Sources((step.oldest for step in offered if step.path not in paths), picked)
-        refused = [Skipped(step.path, why) for step in picked if (why := sources.moved_into(step))]
-        steps = tuple(step for step in picked if not sources.moved_into(step))
-        return Restore(steps, refused=tuple(refused))
+        causes = {step.path: why for step in picked if (why := sources.moved_into(step))}
+        staying = {it.group: it.path for it in offered if it.path not in paths or it.path in causes}
+        causes |= {
+            step.path: belongs_with(staying[step.group])
+            for step in picked
+            if step.group in staying and step.path not in causes
+        }
+        steps = tuple(step for step in picked if step.path not in causes)
+        return Restore(steps, refused=tuple(Skipped(*item) for item in causes.items()))
+
+
+def belongs_with(other: Path) -> str:
+    return f"it belongs with {other.name}, which stays"
 
 
 class LeftAloneError(Exception):
@@ -63,7 +78,7 @@ class Sources:
 
     def __init__(self, staying: Iterable[Checkpoint], steps: Iterable[Step] = ()) -> None:
         self._names: dict[str | None, str] = {}
-        self._coming_back = {None, _EMPTY, *(step.target.content for step in steps)}
+        self._coming_back = {None, EMPTY, *(step.target.content for step in steps)}
         self.removed = ""  # one of them that the command removed
         for checkpoint in staying:
             self.add(checkpoint)
@@ -92,32 +107,19 @@ def by_path(checkpoints: Iterable[Checkpoint]) -> dict[Path, list[Checkpoint]]:
 
 
 def plan(
-    checkpoints: Sequence[Checkpoint], contents: Contents, describer: Describer, lost: dict[str, str]
+    checkpoints: Sequence[Checkpoint],
+    contents: Contents,
+    describer: Describer,
+    lost: dict[str, str],
+    held: Mapping[Path, str],
 ) -> Restore:
-    """`lost` says, by path, what was removed for good in or after the command that changed it."""
+    """`lost` says, by path, what was removed for good in or after the command that changed it.
+
+    `held` has the files that go back only if they are picked, each with the reason.
+    """
     histories = by_path(checkpoints)
-    steps: list[Step] = []
-    skipped: list[Skipped] = []
-    deleted: set[Path] = set()
-    old_names = {_fold(path): path for path, history in histories.items() if history[0].before}
-    # Deletions first: one may clear the way, where a file took a directory's place or the other way round.
-    for path, history in sorted(histories.items(), key=lambda item: item[1][0].before is not None):
-        try:
-            current = look(path, deleted)[0]
-            target, undone, blocked = _go_back(current, history)
-            if target != current:
-                if target.content and contents.get(target.content) is None:
-                    raise LeftAloneError(LOST)
-                if not target.content and _same_file(path, old_names.get(_fold(path), path)):
-                    raise LeftAloneError("only the case of its name changed")
-                steps.append(_step(path, current, target, undone, describer))
-                deleted.update([] if target.content else [path])
-            if blocked and target != current:
-                raise LeftAloneError("it was edited between two changes, so it goes back only to that edit")
-            if blocked:
-                raise LeftAloneError("it has changed since")
-        except (LeftAloneError, OSError) as error:
-            skipped.append(Skipped(path, reason(error)))
+    steps, skipped = _each_alone(histories, contents, describer)
+    steps, skipped = _together(steps, skipped, checkpoints)
     staying = [checkpoint for item in skipped for checkpoint in histories[item.path]]
     # Content that was moved in from elsewhere, and on to another name, is not restored by any step.
     staying += [
@@ -126,21 +128,101 @@ def plan(
         for checkpoint in history
         if checkpoint.doubt and not history[-1].after
     ]
-    return _hold_back(sorted(steps, key=lambda step: step.path), skipped, staying, lost)
+    return _hold_back(sorted(steps, key=lambda step: step.path), skipped, staying, lost, held)
+
+
+def _each_alone(
+    histories: dict[Path, list[Checkpoint]], contents: Contents, describer: Describer
+) -> tuple[list[Step], list[Skipped]]:
+    steps: list[Step] = []
+    skipped: list[Skipped] = []
+    deleted: set[Path] = set()
+    spellings: dict[str, Path] = {}  # of those
+    # Deletions first: one may clear the way, where a file took a directory's place or the other way round.
+    for path, history in sorted(histories.items(), key=lambda item: item[1][0].before is not None):
+        try:
+            is_other_file = _same_file(path, spellings.get(fold(path), path))
+            current = State() if is_other_file else look(path, deleted)[0]
+            target, undone, blocked = _go_back(current, history)
+            if target != current:
+                if target.content and contents.source(target.content) is None:
+                    raise LeftAloneError(LOST)
+                steps.append(_step(path, current, target, undone, describer))
+                if not target.content:
+                    deleted.add(path)
+                    spellings[fold(path)] = path
+            if blocked and target != current:
+                raise LeftAloneError("it was edited between two changes, so it goes back only to that edit")
+            if blocked:
+                raise LeftAloneError("it has changed since")
+        except (LeftAloneError, OSError) as error:
+            skipped.append(Skipped(path, reason(error)))
+    return steps, skipped
+
+
+def _together(
+    steps: list[Step], skipped: list[Skipped], checkpoints: Sequence[Checkpoint]
+) -> tuple[list[Step], list[Skipped]]:
+    """Leaves alone each group that a program holds open, or that would not end as it once was."""
+    groups = companions.groups({item.path for item in steps} | {item.path for item in skipped})
+    steps = [replace(step, group=groups[step.path]) for step in steps]
+    staying = {groups[it.path]: it.path for it in skipped if not companions.is_scratch(it.path)}
+    causes = {
+        step.group: belongs_with(staying[step.group])
+        for step in steps
+        if staying.get(step.group, step.path) != step.path
+    }
+    causes = _misfits(steps, checkpoints) | causes | companions.holders(step.group for step in steps)
+    named = {item.path for item in skipped}
+    left = [Skipped(it.path, causes[it.group]) for it in steps if it.group in causes and it.path not in named]
+    return [step for step in steps if step.group not in causes], [*skipped, *left]
+
+
+def _misfits(steps: list[Step], checkpoints: Sequence[Checkpoint]) -> dict[Path, str]:
+    """The groups in which a database would get another version's log, as one that nobody recorded."""
+    oldest: dict[str, Checkpoint] = {}
+    earliest: dict[str, str | None] = {}
+    for checkpoint in checkpoints:
+        earliest.setdefault(checkpoint.path, checkpoint.before)
+        if not companions.is_scratch(checkpoint.path):
+            oldest.setdefault(companions.main_file(checkpoint.path), checkpoint)
+    targets, found = {str(step.path): step.target.content for step in steps}, {}
+    for main, group in {companions.main_file(str(step.path)): step.group for step in steps}.items():
+        if (first := oldest.get(main)) and first.by_command:
+            on_disk = companions.company_on_disk(first.path)
+            for other in companions.beside(first.path):
+                name = os.path.basename(other)
+                then = first.company.get(name) or earliest.get(other)  # older formats have no company
+                if then == companions.UNKNOWN or (then or EMPTY) != (
+                    targets.get(other, on_disk.get(name)) or EMPTY
+                ):
+                    found[group] = belongs_with(Path(other))
+    return found
 
 
 def _hold_back(
-    steps: list[Step], skipped: list[Skipped], staying: list[Checkpoint], lost: dict[str, str]
+    steps: list[Step],
+    skipped: list[Skipped],
+    staying: list[Checkpoint],
+    lost: dict[str, str],
+    held: Mapping[Path, str],
 ) -> Restore:
     coming_back = {step.target.content for step in steps}
     steps = [replace(it, doubt="") if it.doubt and it.current.content in coming_back else it for it in steps]
     doubtful: list[Step] = []
     while True:  # a file that is held back may in turn have been moved into another
         sources = Sources([*staying, *(step.oldest for step in doubtful)], steps)
-        doubts = [it.doubt or sources.doubt(it, lost.get(str(it.path), "")) for it in steps]
+        in_doubt = {step.group: belongs_with(step.path) for step in doubtful}
+        doubts = [
+            held.get(it.path)
+            or it.doubt
+            or sources.doubt(it, lost.get(str(it.path), ""))
+            or in_doubt.get(it.group, "")
+            for it in steps
+        ]
         if not any(doubts):
-            held = (Skipped(step.path, step.doubt) for step in doubtful)
-            return Restore(tuple(steps), (*skipped, *held), tuple(doubtful))
+            offered = (Skipped(step.path, step.doubt) for step in doubtful)
+            return Restore(tuple(steps), (*skipped, *offered), tuple(doubtful))
         doubtful += [replace(step, doubt=doubt) for step, doubt in zip(steps, doubts, strict=True) if doubt]
         steps = [step for step, doubt in zip(steps, doubts, strict=True) if not doubt]
 
@@ -175,7 +257,7 @@ def _step(path: Path, current: State, target: State, undone: list[Checkpoint], d
     )
 
 
-def look(path: Path, deleted: Collection[Path] = ()) -> tuple[State, bytes | None]:
+def look(path: Path, deleted: Collection[Path] = ()) -> tuple[State, Content | None]:
     """What is at the path, once the `deleted` files are gone."""
     if deleted and any(parent in deleted for parent in path.parents):
         return State(), None
@@ -187,9 +269,9 @@ def look(path: Path, deleted: Collection[Path] = ()) -> tuple[State, bytes | Non
         return State(), None
     if stat.S_ISDIR(status.st_mode) and all(file in deleted for file in _files_under(path)):
         return State(), None
-    if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK) or status.st_size > MAX_CONTENT_BYTES:
+    if stat.S_IFMT(status.st_mode) not in (stat.S_IFREG, stat.S_IFLNK) or status.st_size > MAX_DATA_BYTES:
         raise LeftAloneError("it has changed since")
-    data = read_in_place(path, status)
+    data = content_in_place(path, status)
     return State(content_id(data), status.st_mode), data
 
 
@@ -210,7 +292,7 @@ def _files_under(directory: Path) -> Iterator[Path]:
         yield from _files_under(path) if stat.S_ISDIR(path.lstat().st_mode) else [path]
 
 
-def _fold(path: Path) -> str:
+def fold(path: Path) -> str:
     return unicodedata.normalize("NFC", str(path)).casefold()
 
 

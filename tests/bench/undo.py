@@ -1,4 +1,4 @@
-"""Undo's invariant, over thousands of random sequences."""
+"""Undo's two invariants, over thousands of random sequences."""
 
 import os
 from collections import Counter
@@ -25,7 +25,13 @@ def invariant(project, count=5_000):
             checked = sum(pool.map(partial(play, template), range(count)), Counter())
         finally:
             pool.shutdown(cancel_futures=True)
-    show("sequences that kept the invariant", f"{count:,}")
+    show("sequences that kept both invariants", f"{count:,}")
     show("undos and redos", f"{checked['reversals']:,}", f"{checked['kills']:,} of them killed")
     show("files that they changed", f"{checked['files']:,}")
     show("reverses that brought content back", f"{checked['reverses']:,}")
+    show("of a database", f"{checked['databases']:,}")
+    show(
+        "commands undone at once and in full",
+        f"{checked['round_trips']:,}",
+        f"{checked['with_git']:,} moved git",
+    )

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from robota.core.modes import MODES
-from robota.execution.changes.limits import MAX_FILE_BYTES
+from robota.execution.changes.limits import MAX_DATA_BYTES
 from tests.execution.guard.scene import play
 from tests.permissions.scene import decide, make_gate, verdict
 from tests.support import git, write
@@ -252,7 +252,7 @@ def test_a_line_asks_where_a_denied_file_is_too_large_to_put_back(root, line, as
     gate = make_gate(root, deny=DENIED)
     assert verdict(gate, line, "yolo") == "allow"
 
-    os.truncate(root / "config/app.json", MAX_FILE_BYTES + 1)
+    os.truncate(root / "config/app.json", MAX_DATA_BYTES + 1)
     assert verdict(gate, line, "yolo") == ("ask" if asks else "allow")
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import traceback
+from dataclasses import replace
 
 from robota.core.messages import FileChange, ToolCall, UserMessage
 from robota.core.modes import MODES
@@ -36,6 +37,22 @@ def picture(root, skip=".git"):
         for path in root.rglob("*")
         if skip not in path.parts
     }
+
+
+def git_picture(root):
+    """As git itself tells it."""
+    questions = {
+        "refs": "for-each-ref refs/heads refs/tags",
+        "index": "ls-files --stage",
+        "stash": "stash list --format=%H%x20%gs",
+        "status": "--no-optional-locks status --porcelain",
+    }
+    found = {
+        part: subprocess.run(["git", *words.split()], cwd=root, capture_output=True, text=True).stdout
+        for part, words in questions.items()
+    }
+    unfinished = [name for name in ("MERGE_HEAD", "rebase-merge") if (root / ".git" / name).exists()]
+    return found | {"HEAD": (root / ".git/HEAD").read_text(), "unfinished": unfinished}
 
 
 class Player:
@@ -72,7 +89,11 @@ class Player:
 
     @property
     def changed(self):
-        return [os.path.relpath(data["path"], self.root) for data in self.state.history.everything]
+        return [
+            os.path.relpath(data["path"], self.root)
+            for data in self.state.history.everything
+            if not data["git"]
+        ]
 
     def close(self):
         self.watcher.close()
@@ -107,6 +128,19 @@ class Player:
             async with self.watching(line):
                 self.shell(command, check)
                 await asyncio.to_thread(meanwhile)
+
+        asyncio.run(watched())
+
+    def job(self, command, meanwhile=lambda: None):
+        """It changes things between two calls."""
+        job = replace(self._activity(), undoable=False, is_job=True)
+
+        async def watched():
+            async with self.watching():
+                self.monitor.follow(job)
+            self.shell(command, check=False)
+            await asyncio.to_thread(meanwhile)
+            await self.monitor.end(job)
 
         asyncio.run(watched())
 

@@ -1,6 +1,7 @@
 """Undoing what shell commands changed."""
 
 import asyncio
+import os
 import shutil
 
 import pytest
@@ -139,7 +140,7 @@ def test_a_folder_that_is_no_repository_is_covered(project, place):
     session.undo()
     session.close()
     assert [(folder / name).read_text() for name in ("a.txt", "sub/b.txt")] == ["mine", "mine too"]
-    assert (folder / "out/x").exists() == (place == "inside a repository")
+    assert not (folder / "out").exists()
 
 
 def test_a_folder_that_is_no_longer_ignored_is_covered_from_then_on(session, project, files):
@@ -202,10 +203,10 @@ def test_past_a_limit_there_is_one_notice_and_the_preview_says_so(session, files
     assert not session.directory.with_name("project-copy").exists()
 
 
-def test_a_large_file_is_named_and_left_alone(session, project, files):
-    write(project / "large", bytes(tree.MAX_FILE_BYTES + 1))
+def test_a_file_past_the_limit_is_named_at_once_and_left_alone(session, project, files):
+    os.truncate(write(project / "large", ""), tree.MAX_DATA_BYTES + 1)
     session.run("echo x > a.txt")
-    assert session.notices == []
+    assert (session.notices, session.monitor.unkept) == ([], [project / "large"])
     session.run("echo small > large")
     assert "large cannot be undone" in session.notices[0]
     assert [step.path.name for step in session.plan().steps] == ["a.txt"]
@@ -214,7 +215,7 @@ def test_a_large_file_is_named_and_left_alone(session, project, files):
 def test_a_flood_of_new_files_does_not_cost_the_old_ones(session, project, files, monkeypatch):
     monkeypatch.setattr(tree, "MAX_FILES", 20)
     session.run("rm a.txt; touch new{1..30}")
-    assert "only a part" in session.notices[0]
+    assert "cannot be undone: over 20 files" in session.notices[0]
     session.undo()
     assert (project / "a.txt").exists()
 

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from robota.execution.changes import tree
-from robota.undo import restoring
+from robota.undo import companions, restoring
 from tests.support import REPOSITORY, git, write
 from tests.undo.harness import Player, picture
 
@@ -26,7 +26,13 @@ def files(project):
     git(project, "commit", "-qm", "first")
 
 
-def test_small_ignored_files_come_back_and_stay_private(session, project):
+@pytest.fixture
+def no_room_for_data(monkeypatch):
+    monkeypatch.setattr(tree, "LARGE_FILE_BYTES", 1000)
+    monkeypatch.setattr(tree, "MAX_DATA_BYTES", 0)
+
+
+def test_ignored_files_come_back_and_stay_private(session, project):
     (project / ".env").chmod(0o600)
     (project / "config").chmod(0o700)
     session.write("feature.py", "pass")
@@ -35,9 +41,9 @@ def test_small_ignored_files_come_back_and_stay_private(session, project):
     session.run("git clean -fdX")
     preview = session.preview()
     assert preview.prompt == "clean up"
-    assert "node_modules/, data/rows.csv cannot be undone" in preview.not_covered[0]
+    assert "node_modules/ cannot be undone" in preview.not_covered[0]
     session.carry_out(preview)
-    assert picture(project) == {k: v for k, v in before.items() if not k.startswith(("data", "node_"))}
+    assert picture(project) == {k: v for k, v in before.items() if not k.startswith("node_")}
     stored = [session.log.directory, *session.log.directory.rglob("*")]
     assert not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in stored)
 
@@ -73,8 +79,8 @@ def test_a_turn_that_could_have_changed_something_is_the_one_to_undo(session, pr
         (["mv ../download .", "mv download renamed"], "renamed"),
     ],
 )
-def test_what_may_be_the_only_copy_is_left_unless_it_is_picked(session, project, monkeypatch, commands, kept):
-    monkeypatch.setattr(tree, "MAX_FILE_BYTES", 1000)
+@pytest.mark.usefixtures("no_room_for_data")
+def test_what_may_be_the_only_copy_is_left_unless_it_is_picked(session, project, commands, kept):
     write(project / "large", "line\n" * 1000)
     os.utime(write(project.parent / "download", "from elsewhere"), (1, 1))
     for command in commands:
@@ -122,6 +128,7 @@ def test_undo_does_not_write_while_another_robota_has_the_lock(session, project,
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the journal")
 def test_a_write_that_the_kernel_does_not_report_is_found_and_not_destroyed(session, project, monkeypatch):
     monkeypatch.setattr(tree, "SCAN_SHARE", 1e-9)
+    monkeypatch.setattr(companions, "holders", lambda groups: {})  # as if another user's program had it open
     with (project / "a.txt").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         session.run("echo x >> b.txt", lambda: mapped.write(b"A"))
         write(project / "saved", "by the user, after the command")
@@ -133,6 +140,7 @@ def test_a_write_that_the_kernel_does_not_report_is_found_and_not_destroyed(sess
     assert (project / "a.txt").read_text() == "A!txt\n"
 
 
+@pytest.mark.usefixtures("no_room_for_data")
 def test_a_loss_in_a_later_turn_protects_the_archive_too(session, project):
     session.run("tar czf d.tgz data")
     session.prompt()
@@ -243,24 +251,6 @@ def test_in_a_copied_or_renamed_project_undo_acts_here(session, project, tmp_pat
     assert (session.root / "a.txt").read_text() == "a.txt\n"
     assert outside.exists()
     assert not project.exists() or (project / "a.txt").read_text() == "agent"
-
-
-@pytest.mark.parametrize(
-    ("command", "parts"),
-    [
-        ("git stash pop", "the stash"),
-        ("git checkout -b other", "HEAD"),
-        ("git rm b.txt", "the index"),
-        ("git branch -D old/one", "a branch or a tag"),
-        ("git tag v1", "a branch or a tag"),
-    ],
-)
-def test_the_preview_says_that_gits_state_moved(session, command, parts):
-    session.shell("echo work > a.txt; git stash; git branch old/one")
-    session.run("git status; git gc")
-    assert session.preview().not_covered == ()
-    session.run(command)
-    assert f"git's state moved ({parts}) and will not move back" in session.preview().not_covered[0]
 
 
 def test_time_limits_no_longer_apply_once_the_command_has_run(session, project, monkeypatch):

@@ -4,6 +4,7 @@ from robota.core.errors import UsageError
 from robota.core.messages import ToolResult
 from robota.core.modes import Mode
 from robota.engine.agent import Agent
+from robota.engine.calls.unkept import UnkeptPaths
 from robota.engine.events import Events
 from robota.engine.open_session import OpenSession
 from robota.engine.policy import Policy
@@ -92,7 +93,7 @@ def _open(log: Session, policy: Policy, questions: Questions, events: Events) ->
     recorder = Recorder(log, root, events.notice)
     enforcer = Enforcer(log, questions, events, lambda: policy.mode.asks)
     monitor = Monitor(log, Watcher(log.directory / COPY_NAME, root, cwd), recorder, enforcer)
-    return OpenSession(log, recorder, monitor)
+    return OpenSession(log, recorder, monitor, UnkeptPaths(questions, events))
 
 
 def _inherit(settings: Settings, log: Session, after: ModelChoice, provider: str, notices: list[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from robota.core.errors import UsageError
 from robota.core.events import ChecklistChanged, Event, SessionChanged
-from robota.core.messages import UserMessage
+from robota.core.messages import Image, UserMessage
 from robota.engine.recording import Recorder, as_stored, to_the_end
 from robota.sessions.entries import Changed, Note, Redone, Reversing, Undone
 from robota.sessions.history import Batch
@@ -35,6 +35,8 @@ class Reversal:
     redo: int | None = None  # the undo that this takes back
     restores_conversation: bool = False
     last: bool = True  # if every step succeeds, there is nothing left to try again
+    steps_past: bool = False
+    images: tuple[Image, ...] = ()  # of the prompt that a rewind goes back to
 
     @property
     def moves_conversation(self) -> bool:
@@ -50,8 +52,10 @@ class Reversal:
         return replace(self, files=files, last=whole and bool(picked or self.last))
 
     def stepping_past(self) -> "Reversal":
-        """Change no file, and make the one before it next."""
-        return replace(self, files=Restore(), last=True)
+        """Change neither a file nor the conversation, and make the one before it next."""
+        return replace(
+            self, files=Restore(), rewind_to=None, restores_conversation=False, last=True, steps_past=True
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +63,7 @@ class ReversalOutcome:
     changed: int
     left_alone: list[str]  # a line for each file that the preview listed and that did not change
     unfinished: bool  # the same command tries the rest again
+    moved_git: bool = False
 
 
 class Reversals:
@@ -79,6 +84,7 @@ class Reversals:
         return [(number, item) for number, item in items if isinstance(item, UserMessage) and not item.steer]
 
     async def changed_files(self) -> list[ChangedFile]:
+        await self._catch_up()
         checkpoints = self._checkpoints(self._log.state.history.batches)
         return await asyncio.to_thread(self._recorder.store.changes, checkpoints, self._may_read)
 
@@ -99,13 +105,16 @@ class Reversals:
         ]
         rewind_to = None if scope == "files" else number
         return await self._plan_turns(
-            Reversal("rewind", prompt=message.text, turns=tuple(turns), rewind_to=rewind_to)
+            Reversal(
+                "rewind", prompt=message.text, turns=tuple(turns), rewind_to=rewind_to, images=message.images
+            )
         )
 
     async def plan_redo(self) -> Reversal:
-        if not self._log.state.history.undone:
+        await self._catch_up()
+        if not (waiting := self._log.state.history.undone.items()):
             raise UsageError("There is no undo or rewind to take back.")
-        *earlier, (number, (place, undone)) = self._log.state.history.undone.items()
+        *earlier, (number, (place, undone)) = waiting
         in_parts = any(not entry.turns and entry.checkpoints for _, (_, entry) in earlier[-1:])
         # Once the conversation has gone another way, the rewound one no longer fits in front of it.
         untouched = (
@@ -127,7 +136,7 @@ class Reversals:
         """What is about to be done is logged before the first file changes, so that a kill loses nothing."""
         store, log = self._recorder.store, self._log
         intended, failed = await asyncio.to_thread(store.intend, reversal.files), []
-        if intended:
+        if reversal.files.steps:
             begun = Reversing(
                 reversal.name, as_stored(intended), reversal.turns, reversal.redo, reversal.last
             )
@@ -138,25 +147,29 @@ class Reversals:
             else:
                 failed = await asyncio.to_thread(store.apply, reversal.files)
         left = {str(item.path) for item in failed}
-        done = [checkpoint for checkpoint in intended if checkpoint.path not in left]
+        half_moved, _ = await asyncio.to_thread(
+            store.made_of, [it for it in intended if it.git and it.path in left]
+        )
+        done = [*(checkpoint for checkpoint in intended if checkpoint.path not in left), *half_moved]
         whole = reversal.last and not failed
         if reversal.redo is None:
             log.add(Undone(reversal.turns if whole else (), as_stored(done), reversal.rewind_to), sync=True)
         else:
-            log.add(
-                Redone(reversal.redo, as_stored(done), reversal.restores_conversation, not whole), sync=True
-            )
+            conversation, passed = reversal.restores_conversation, reversal.steps_past
+            log.add(Redone(reversal.redo, as_stored(done), conversation, not whole, passed), sync=True)
         self._tell_the_model(reversal, done)
         self._emit(ChecklistChanged(self._log.state.todos))
         if reversal.moves_conversation:
             self._emit(SessionChanged("rewound"))
         lines = [f"{item.path}: {item.reason}" for item in (*reversal.files.refused, *failed)]
-        return ReversalOutcome(len(done), lines, not whole)
+        files = sum(not checkpoint.git for checkpoint in done)
+        return ReversalOutcome(files, lines, not whole, moved_git=files < len(done))
 
     def _tell_the_model(self, reversal: Reversal, done: list[Checkpoint]) -> None:
         if done and not reversal.moves_conversation:
             verb = "undid" if reversal.redo is None else "brought back"
-            paths = ", ".join(checkpoint.path for checkpoint in done[:50])
+            names = [f"the branches, index and stash of {it.path}" for it in done if it.git]
+            paths = ", ".join([*names, *(it.path for it in done[:50] if not it.git)])
             self._log.add(
                 Note(f"The user {verb} your changes to {paths}. Read a file again before you edit it.")
             )

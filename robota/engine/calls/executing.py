@@ -93,7 +93,7 @@ class CallExecutor:
             return policy.gate.scope(self._rights.mode, approval)
 
         def follow(id: int) -> None:
-            session.monitor.follow(job := Activity(call, scope))
+            session.monitor.follow(job := Activity(call, scope, is_job=True))
             session.jobs.when_ended(id, lambda _: session.monitor.end(job))
 
         activity = Activity(call, scope, judged.line, undoable=True, outcome=pending.outcome)
@@ -113,6 +113,7 @@ class CallExecutor:
             return
         from robota.engine.calls.sandboxed import SandboxedCommand
 
+        is_unasked = judged.mode.sandboxed and not (pending.approved or self._policy.gate.only_reads(judged))
         command = SandboxedCommand(
             backend,
             self._policy,
@@ -123,6 +124,7 @@ class CallExecutor:
             pending.call,
             judged.access,
             placement,
+            session.unkept.closed(session.monitor.unkept) if is_unasked else (),
         )
         try:
             await run(await command.enter(context))

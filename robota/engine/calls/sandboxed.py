@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from robota.core.access import Address, ShellLine
 from robota.core.messages import ToolCall, ToolResult
 from robota.engine.calls.hosts import HostGuard, as_fetch
 from robota.engine.calls.jobs import follow_job
+from robota.engine.calls.unkept import AlsoProtected
 from robota.engine.events import Events
 from robota.engine.open_session import OpenSession
 from robota.engine.policy import Policy
@@ -37,7 +39,10 @@ class SandboxedCommand:
         call: ToolCall,
         line: ShellLine,
         placement: Placement,
+        unkept: Sequence[Path],
     ) -> None:
+        """`unkept` is made read-only, since undo could not bring it back."""
+        self._unkept = unkept
         self._hosts, self._session, self._events = hosts, session, events
         self._policy, self._rights = policy, rights
         self._call, self._line, self._placement = call, line, placement
@@ -48,8 +53,9 @@ class SandboxedCommand:
         self.blocked: tuple[Blocked, ...] = ()  # whole once it is `explained`, or as a job has left
 
         names_loopback = any(LOOPBACK in rule.text for rule in policy.gate.rules(policy.mode))
+        limits = confinement(policy.gate, policy.settings, rights.mode, placement, session.scratch)
         self._run = backend.new_run(
-            confinement(policy.gate, policy.settings, rights.mode, placement, session.scratch),
+            replace(limits, protected=AlsoProtected(limits.protected, unkept)),
             HostRules(self._refusal_once, hosts.spells_out, self._tell_failure, names_loopback),
         )
 
@@ -93,8 +99,13 @@ class SandboxedCommand:
         denials = {each: text for each in report.findings if (text := self._denial(each))}
         if denials:
             result = self._denied(result, [*denials.values()])
-        others = (each.text for each in report.findings if each not in denials)
-        if not (causes := list(dict.fromkeys([*denials.values(), *notices, *others]))):
+        unkept = await self._session.unkept.settle(
+            self._unkept, line.command, result.shown_text, shown.directory
+        )
+        # The back end takes those paths for protected ones.
+        found = (it for it in report.findings if not (unkept and self._is_about_unkept(it)))
+        others = (each.text for each in found if each not in denials)
+        if not (causes := list(dict.fromkeys(filter(None, [*denials.values(), *notices, unkept, *others])))):
             return result
         more = [f"And {len(causes) - _MOST_CAUSES} more."] if len(causes) > _MOST_CAUSES else []
         told = "".join(f"\n[{cause}]" for cause in (*causes[:_MOST_CAUSES], *more))
@@ -116,6 +127,9 @@ class SandboxedCommand:
         self._events.notice(text := clean("\n".join(sentences[:_MOST_CAUSES])))
         self._session.monitor.enforcer.count_denial(self._call, text)
         return replace(result, is_error=True, summary="tried to change a denied path")
+
+    def _is_about_unkept(self, finding: Finding) -> bool:
+        return isinstance(finding, BlockedPath) and any(map(finding.path.is_relative_to, self._unkept))
 
     def _keep(self, blocked: tuple[Blocked, ...]) -> None:
         self.blocked = tuple(dict.fromkeys(self.blocked + blocked))

@@ -87,12 +87,15 @@ async def _reverse(cmd: Invocation, reversal: reversals.Reversal) -> None:
     cmd.runs.require_idle()
     outcome, name = await cmd.reversals.carry_out(chosen), reversal.name
     cmd.out.warn(f"Left alone: {line}" for line in outcome.left_alone[:_LISTED_FILES])
-    ending = "done" if not outcome.left_alone else "partly done" if outcome.changed else "not done"
+    has_changed = outcome.changed or outcome.moved_git
+    ending = "done" if not outcome.left_alone else "partly done" if has_changed else "not done"
     hint = f" /{name} offers the rest again." if outcome.unfinished else ""
-    if name != "redo" and (outcome.changed or chosen.moves_conversation):
+    if name != "redo" and (has_changed or chosen.moves_conversation):
         hint += " /redo takes it back."
-    cmd.out.say(f"{name.title()} {ending}: {count(outcome.changed, 'file')} changed.", (hint, "quiet"))
-    cmd.out.draft = reversal.prompt if reversal.rewind_to is not None else ""
+    what = count(outcome.changed, "file") + " and git's state" * outcome.moved_git
+    cmd.out.say(f"{name.title()} {ending}: {what} changed.", (hint, "quiet"))
+    if chosen.rewind_to is not None:
+        cmd.out.draft, cmd.out.draft_images = reversal.prompt, reversal.images
 
 
 async def _choose(cmd: Invocation, reversal: reversals.Reversal) -> reversals.Reversal | None:
@@ -112,7 +115,9 @@ async def _choose(cmd: Invocation, reversal: reversals.Reversal) -> reversals.Re
     answer = await cmd.ask(Question("select", "undo", title, tuple(preview.blocks), options))
     if answer == _PICK:
         return await _pick(cmd, reversal)
-    if answer == _SKIP or (answer == "Yes" and not has_effect):
+    if answer == _SKIP or (
+        answer == "Yes" and not has_effect and (reversal.name != "redo" or not reversal.last)
+    ):
         return reversal.stepping_past()
     return reversal if answer == "Yes" else None
 
@@ -150,7 +155,7 @@ def _preview(reversal: reversals.Reversal, cwd: Path) -> Report:
         out.say("The turn: ", (reversal.prompt[:500], "strong"), clipped=True)
     for step in steps[:_LISTED_FILES]:
         out.add(_step_row(step, cwd))
-        if step.diff and len(steps) <= _PREVIEWED_FILES:
+        if step.diff and (step.git or len(steps) <= _PREVIEWED_FILES):
             out.add(Passage("diff", step.diff, _PREVIEW_ROWS))
     if rest := Counter(step.action for step in steps[_LISTED_FILES:]):
         out.say("and ", ", ".join(f"{action} {number:,} more" for action, number in rest.items()))

@@ -40,6 +40,7 @@ class Activity:
     line: "Line | None" = None
     undoable: bool = False  # its changes belong to the turn
     outcome: Outcome | None = None  # None if no result waits for it, so that the model gets a note
+    is_job: bool = False  # the user goes on working meanwhile, so its changes are undone only if picked
 
     def __str__(self) -> str:
         command = self.call.input.get("command")
@@ -52,6 +53,7 @@ class Activity:
             "mode": scope.paths.rules.mode.name,
             "approval": asdict(scope.approval),
             "hook": scope.is_hook,
+            "job": self.is_job,
         }
         return {"id": call.id, "name": call.name, "input": call.input, **facts}
 
@@ -60,4 +62,6 @@ class Activity:
         """As it ran before a kill, under today's rules. `mode` serves if its own is gone."""
         approval = Approval(data["approval"]["text"], tuple(data["approval"]["paths"]))
         scope = gate.scope(modes.get(data["mode"], mode), approval, is_hook=data["hook"])
-        return cls(ToolCall(data["id"], data["name"], data["input"]), lambda: scope)
+        return cls(
+            ToolCall(data["id"], data["name"], data["input"]), lambda: scope, is_job=data.get("job", False)
+        )

@@ -60,7 +60,11 @@ class BreachReport:
             if size <= _MOST_DIFF_BYTES and not old.is_litter:
                 before = old.read() if old.read else b""
                 after = read_in_place(old.path, os.lstat(old.path)) if size else b""
-                if len(before) <= _MOST_DIFF_BYTES and b"\0" not in before + after:
+                if (
+                    isinstance(before, bytes)
+                    and len(before) <= _MOST_DIFF_BYTES
+                    and b"\0" not in before + after
+                ):
                     return clean(diffs.diff(self._name(old.path), decode(before), decode(after)))
         return ""
 

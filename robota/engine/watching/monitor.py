@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 
 from robota.core.errors import RobotaError
 from robota.core.messages import Json
@@ -12,10 +13,11 @@ from robota.engine.watching.activity import Activity
 from robota.engine.watching.enforcer import Enforcer
 from robota.execution.changes.changeset import ChangeSet
 from robota.execution.changes.watcher import LIFE_SIGN_SECONDS, Mark, Watcher
-from robota.execution.scope import Scopes
+from robota.execution.scope import Scope, Scopes
 from robota.sessions.entries import Checked, Watching
 from robota.sessions.session import Session
 
+_PREPARE_AFTER_SECONDS = 0.3  # so that the request goes out first, and a quick answer costs no copy
 _UNCHECKED = "What ran when robota ended cannot be checked here for changes to denied or protected paths."
 
 
@@ -25,6 +27,7 @@ class Monitor:
     def __init__(self, log: Session, watcher: Watcher, recorder: Recorder, enforcer: Enforcer) -> None:
         self._log, self._watcher, self._recorder, self.enforcer = log, watcher, recorder, enforcer
         self._lock = asyncio.Lock()
+        self._looks: set[asyncio.Task[None]] = set()  # under way, or waiting for the lock
         self._running: list[Activity] = []
         self._killed: list[Activity] = []  # with an earlier robota, and not yet checked
         self._mark: Mark | None = None
@@ -32,7 +35,9 @@ class Monitor:
         self._scope = Scopes()  # of those that were running at the mark
         self._turn: int | None = None  # of the last mark
         self._undo_turn = 0  # of the last one that counted for undo
+        self._unkept: list[Path] = []  # at the mark
         self._life_sign: asyncio.TimerHandle | None = None
+        self._preparing: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def watching(self, *activities: Activity) -> AsyncIterator[None]:
@@ -46,6 +51,22 @@ class Monitor:
             raise
         finally:
             await self._look_unless_stopped(closes=activities, may_ask=not is_stopped)
+
+    def prepare(self, scope: Callable[[], Scope]) -> None:
+        """Copy the project while the model thinks, so that the first command need not wait for that."""
+
+        async def work() -> None:
+            await asyncio.sleep(_PREPARE_AFTER_SECONDS)
+            async with self._lock:
+                if self._turn is None and not self._killed:
+                    await to_the_end(asyncio.to_thread(self._watcher.prepare, Scopes([scope()])))
+
+        self._preparing = self._preparing or asyncio.create_task(work())
+
+    @property
+    def unkept(self) -> list[Path]:
+        """What undo could not bring back. Ask while something is being watched."""
+        return self._unkept
 
     def follow(self, job: Activity) -> None:
         """Something that is being watched goes on as this job. Call `end` once that has ended."""
@@ -61,6 +82,8 @@ class Monitor:
 
     async def catch_up(self) -> None:
         """Add to the last turn with a command what the kernel did not report of it."""
+        if not all(activity.is_job for activity in self._running):
+            return  # the end of that call does it
         await self.check()
         async with self._lock:
             if not self._running:
@@ -68,6 +91,10 @@ class Monitor:
 
     async def close(self) -> None:
         """Call this once the session's jobs have ended."""
+        if self._preparing:
+            self._watcher.interrupted.set()
+            self._preparing.cancel()
+            await asyncio.wait([self._preparing])
         await self._look_unless_stopped(closes=self._running, may_ask=False)
         self._watcher.close()
 
@@ -93,13 +120,14 @@ class Monitor:
         self, opens: Sequence[Activity] = (), closes: Sequence[Activity] = (), *, may_ask: bool = True
     ) -> None:
         """A stop dismisses a question, but the look goes on to its end."""
-        if not (opens or closes or self._running or self._killed or self._lock.locked()):
+        if not (opens or closes or self._running or self._killed or self._looks):
             return
         stopped = asyncio.Event()
         if not may_ask:
             stopped.set()
             self.enforcer.dismiss()
-        look = asyncio.ensure_future(self._look(opens, closes, stopped))
+        self._looks.add(look := asyncio.ensure_future(self._look(opens, closes, stopped)))
+        look.add_done_callback(self._looks.discard)
         try:
             await asyncio.shield(look)
         except asyncio.CancelledError:
@@ -136,7 +164,10 @@ class Monitor:
 
         def start() -> Mark | None:
             no_room = self._recorder.store.expect([activity.line for activity in undoable])
-            return self._watcher.start(self._scope, thorough=thorough and look, look=look, no_room=no_room)
+            self._watcher.takes_large = self._recorder.store.takes_large
+            mark = self._watcher.start(self._scope, thorough=thorough and look, look=look, no_room=no_room)
+            self._unkept = self._watcher.unkept
+            return mark
 
         self._mark = await asyncio.to_thread(start)
         if not self._mark and self._scope.rules:
@@ -160,6 +191,8 @@ class Monitor:
         # Either entry ends the watch, so that a resume repeats it if robota is killed before now.
         if self._watching.undoable:
             await self._recorder.keep(self._watching.turn, changes)
+        elif any(activity.is_job for activity in watched):
+            await self._recorder.keep_background(self._watching.turn, changes)
         if not self._watching.undoable or checked != Checked():
             self._log.add(checked)
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from robota.execution.changes.copies import Entry
+from robota.execution.changes.copies import Copies, Entry
 from robota.execution.changes.git_state import GitState
+from robota.system.atomic import Content
 
 
 class Delta(NamedTuple):
@@ -52,16 +53,18 @@ class ChangeSet:
     unwatched: str = ""  # why nothing was watched, or only what the rules guard
     ended: int | None = None  # if robota was killed, the time by which its commands had ended
     read: Callable[[Entry], bytes] = lambda entry: b""  # the content of an entry that is kept
+    source: Callable[[Entry], Content] = lambda entry: b""  # likewise, but a large one stays in its file
+    entry: Callable[[str], Entry | None] = lambda path: None  # as it is now
     everything: Callable[[], Iterator[tuple[str, Entry]]] = lambda: iter(())  # the project as it is now
 
 
-def net(earlier: Iterable[Delta], later: Iterable[Delta], read: Callable[[Entry], bytes]) -> list[Delta]:
+def net(earlier: Iterable[Delta], later: Iterable[Delta], copies: Copies) -> list[Delta]:
     """One change after another, less what the later one took back."""
     merged = {delta.path: delta for delta in earlier}
     for delta in later:
         if not (first := merged.pop(delta.path, None)):
             merged[delta.path] = delta
-        elif not _is_same(delta.path, first.old, delta.new, read):
+        elif not _is_same(delta.path, first.old, delta.new, copies):
             merged[delta.path] = delta._replace(
                 old=first.old,
                 new_folders=first.new_folders or delta.new_folders,
@@ -70,7 +73,7 @@ def net(earlier: Iterable[Delta], later: Iterable[Delta], read: Callable[[Entry]
     return list(merged.values())
 
 
-def _is_same(path: str, old: Entry | None, new: Entry | None, read: Callable[[Entry], bytes]) -> bool:
+def _is_same(path: str, old: Entry | None, new: Entry | None, copies: Copies) -> bool:
     if not (old and new and old.kept and new.kept):
         return old == new
-    return old.mode == new.mode and (path.endswith("/") or read(old) == read(new))
+    return old.mode == new.mode and (path.endswith("/") or copies.is_same(old, new))

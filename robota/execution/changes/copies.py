@@ -1,11 +1,12 @@
 """A private copy of the project's files, which has the old content of whatever a command turns out to change.
 
 It is one file of records that only grows. Read up to a mark, it gives the project as it was at that moment,
-which is how a command is still undone after robota was killed.
+which is how a command is still undone after robota was killed. Large contents are in a folder beside it.
 """
 
 import fcntl
 import os
+import shutil
 import struct
 import time
 import zlib
@@ -15,8 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from robota.core.errors import RobotaError
+from robota.system.atomic import Content
+from robota.system.cloning import clone_file
 
 NOT_KEPT, CACHE = -1, -2
+ENTERED, NAMES_ONLY = 0, 1  # the places of a folder: its files are kept, or only their names
 _BUFFER_BYTES = 1 << 20
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
@@ -34,7 +38,7 @@ class Entry(NamedTuple):
     stamp: int  # changes whenever the file does
     ignored: bool
     settled: bool  # older than a tick of the clock, so that any later write must change the stamp
-    place: int  # where its record starts if its content (a folder's names) is kept, or NOT_KEPT or CACHE
+    place: int  # where its record starts if its content is kept, or one of the values above
 
     @property
     def kept(self) -> bool:
@@ -53,6 +57,11 @@ class Copies:
         with suppress(OSError):  # it only tells `sweep` that the copy is in use
             fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         self._file.truncate(mark)
+        self._large = _large_folder(path)
+        self._large_bytes = 0
+        self.superseded: set[int] = set()  # the places of large contents that only the current watch needs
+        if not mark:
+            shutil.rmtree(self._large, ignore_errors=True)
 
     @property
     def size(self) -> int:
@@ -72,8 +81,39 @@ class Copies:
         self._pending += body
         return entry
 
+    def add_large(self, name: str, entry: Entry, source: str) -> Entry:
+        """Raises NotCoveredError or OSError, and then has added nothing."""
+        self._flush(entry.size)
+        self._large.mkdir(mode=0o700, exist_ok=True)
+        (target := self._large / str(self.size)).unlink(missing_ok=True)
+        before = os.lstat(source)
+        clone_file(source, target)
+        if target.stat().st_size != entry.size or os.lstat(source).st_mtime_ns != before.st_mtime_ns:
+            target.unlink()
+            raise NotCoveredError("it is being written")
+        self._large_bytes += entry.size
+        return self.add(name, entry, b"") or entry
+
+    def free_superseded(self) -> None:
+        while self.superseded:
+            with suppress(OSError):
+                self._large_bytes -= (path := self._large / str(self.superseded.pop())).stat().st_size
+                path.unlink()
+
+    def source(self, entry: Entry) -> Content:
+        data = self._record(entry.place)[2]
+        return self._large / str(entry.place) if entry.size and not data else data
+
     def read(self, entry: Entry) -> bytes:
-        return self._record(entry.place)[2]
+        return found.read_bytes() if isinstance(found := self.source(entry), Path) else found
+
+    def is_same(self, one: Entry, other: Entry) -> bool:
+        if one.size != other.size or one.place == other.place:
+            return one.size == other.size
+        first, second = self.source(one), self.source(other)
+        if isinstance(first, Path) and isinstance(second, Path):
+            return _same_bytes(first, second)
+        return self.read(one) == self.read(other)
 
     def attach(self, data: bytes) -> int:
         """Keep something that is no file. Returns its place."""
@@ -113,7 +153,7 @@ class Copies:
         """The copy leaves free as much as it takes, and a twentieth of the disk (at most 500 MB) besides."""
         disk = os.fstatvfs(self._file.fileno())
         left = disk.f_bavail * disk.f_frsize - len(self._pending) - coming
-        if disk.f_blocks and left < self.size + coming + min(
+        if disk.f_blocks and left < self.size + self._large_bytes + coming + min(
             disk.f_blocks * disk.f_frsize // 20, 500_000_000
         ):
             raise NotCoveredError("a copy of the project would leave too little room on the disk")
@@ -123,10 +163,28 @@ class Copies:
         self._pending.clear()
 
 
+def _same_bytes(one: Path, other: Path) -> bool:
+    """Not `filecmp`, which remembers its answers by name, size and time."""
+    with one.open("rb") as first, other.open("rb") as second:
+        while chunk := first.read(_BUFFER_BYTES):
+            if chunk != second.read(_BUFFER_BYTES):
+                return False
+    return True
+
+
+def _large_folder(copy: Path) -> Path:
+    return copy.with_name(f"{copy.name}-large")
+
+
+def remove(copy: Path) -> None:
+    shutil.rmtree(_large_folder(copy), ignore_errors=True)
+    copy.unlink()
+
+
 def sweep(own: Path) -> None:
     """Free the copies of other sessions that were killed and never resumed."""
     for path in own.parent.parent.glob(f"*/{own.name}"):
         with suppress(OSError), path.open("rb") as file:
             if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                path.unlink()
+                remove(path)

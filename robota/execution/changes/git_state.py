@@ -1,5 +1,6 @@
 """Where one repository stands: its refs, HEAD, index and stash, and the files that tell git what to run."""
 
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ SECONDS = 20
 BRANCHES, STASH = "refs/heads/", "refs/stash"
 _INCOMING = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD")
 _OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
+OPERATION_FILES = (*_INCOMING, "REVERT_HEAD", "MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH", *_OPERATIONS)
 _REFLOG_ENTRIES = 1_000
 _CONTROLS = ("config", "config.worktree", "commondir", "info/attributes", "info/exclude")
 
@@ -33,6 +35,7 @@ class GitState(NamedTuple):
     reflog: list[str]  # of HEAD, newest first: the id, the time and the subject, parted by tabs
     staged: str  # the index: the rows of `git ls-files --stage -z`
     controls: dict[str, Control]  # by absolute path
+    operation: str = ""  # the files of an unfinished merge, rebase or the like: JSON, by name in git's folder
 
     @classmethod
     def empty(cls) -> "GitState":
@@ -62,10 +65,14 @@ def read_state(top: Path, index: str) -> GitState:
     answers = _lines(top, "cat-file", "--batch-check=%(objectname)", stdin="\n".join(("HEAD", *_INCOMING)))
     head, *incoming = ("" if " " in answer else answer for answer in answers)  # "NAME missing"
     own = git.directories(top).own
+    branch = next((name for mark, _, name, _ in rows if mark == "*"), "")
+    if not head:
+        with suppress(git.GitError):  # a branch without a commit has no ref yet
+            branch = "".join(_lines(top, "symbolic-ref", "--quiet", "HEAD"))
     has_stash = refs.pop(STASH, None)
     return GitState(
         head,
-        next((name for mark, _, name, _ in rows if mark == "*"), ""),
+        branch,
         refs,
         [name for mark, _, name, tree in rows if tree and mark != "*"],
         list(filter(None, incoming)),
@@ -74,7 +81,19 @@ def read_state(top: Path, index: str) -> GitState:
         _reflog(top) if head else [],
         index,
         {},
+        _operation(own),
     )
+
+
+def _operation(own: Path) -> str:
+    tops = [own / name for name in OPERATION_FILES if os.path.lexists(own / name)]
+    paths = (path for top in tops if not top.is_symlink() for path in (top, *top.rglob("*")))
+    files = {
+        str(path.relative_to(own)): os.fsdecode(read_in_place(path, status))
+        for path in paths
+        if stat.S_ISREG((status := path.lstat()).st_mode)
+    }
+    return json.dumps(files, sort_keys=True) if files else ""
 
 
 def _reflog(top: Path) -> list[str]:

@@ -8,10 +8,17 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from robota.execution.changes.git_state import SECONDS, GitState, control_paths, read_controls, read_state
+from robota.execution.changes.git_state import (
+    OPERATION_FILES,
+    SECONDS,
+    GitState,
+    control_paths,
+    read_controls,
+    read_state,
+)
 from robota.system import git
 
-_OWN_FILES = ("HEAD", "logs/HEAD", "index", "reftable/tables.list", "MERGE_HEAD", "rebase-merge")
+_OWN_FILES = ("HEAD", "logs/HEAD", "index", "reftable/tables.list", *OPERATION_FILES)
 _COMMON_FILES = ("packed-refs", "refs/stash", "logs/refs/stash", "reftable/tables.list", "info/exclude")
 
 

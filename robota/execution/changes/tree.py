@@ -1,27 +1,37 @@
 """The project as it was last seen, and what has changed since.
 
 Paths start at the root, and those of folders end in a slash. A covered file's content is kept in the copy. Of
-ignored folders only some names are kept, which is enough to notice that something there was removed.
+build folders, and of data past the limits, only some names are kept, which is enough to notice a removal.
 What a rule guards is covered wherever it lies.
 """
 
 import os
 import stat
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
+from robota.execution.changes import folders
 from robota.execution.changes.changeset import Delta
 from robota.execution.changes.contents import read_in_place
-from robota.execution.changes.copies import CACHE, NOT_KEPT, Copies, Entry, NotCoveredError
+from robota.execution.changes.copies import (
+    CACHE,
+    ENTERED,
+    NAMES_ONLY,
+    NOT_KEPT,
+    Copies,
+    Entry,
+    NotCoveredError,
+)
 from robota.execution.changes.journal import Journal
 from robota.execution.changes.limits import (
-    MAX_FILE_BYTES,
+    LARGE_FILE_BYTES,
+    MAX_DATA_BYTES,
+    MAX_DATA_FILES,
     MAX_FILES,
-    MAX_IGNORED_BYTES,
-    MAX_IGNORED_FILE_BYTES,
     MAX_IGNORED_NAMES,
     MAX_SEARCHED_NAMES,
     MAX_SECONDS,
@@ -33,9 +43,6 @@ from robota.execution.scope import Scope, Scopes
 # The kernel's journal misses a few kinds of write, so a scan checks it whenever that takes no more than this
 # share of the time since the last one.
 SCAN_SHARE = 0.05
-# Folders that tools fill and can fill again. They are left out, unless git lists files in them.
-_CACHES = {"node_modules", "__pycache__", ".venv", "venv", ".tox", ".cache", ".gradle", ".next"}
-_HISTORIES = {".git", ".hg", ".svn", ".jj"}
 
 
 class Tree:
@@ -49,6 +56,10 @@ class Tree:
         self.shortfall = ""  # why the last look left something out
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
         self._ignored_folders: set[str] = set()
+        self._names_only: set[str] = set()  # those of them whose files are not kept
+        self.unkept: set[str] = set()  # the files and folders that nothing could bring back or make again
+        self.takes_large = True  # whether further large files are copied
+        self.interrupted = threading.Event()  # ends a look before a command
         self._totals = Counter[str]()
         self._linked: set[str] = set()  # files that can be written under another name
         self.git = Repositories(root)
@@ -90,11 +101,15 @@ class Tree:
         self._folder_changes: list[Delta] = []
         self._new_folders: set[str] = set()
         self._adopted: set[str] = set()  # folders that were there before, but are read for the first time
+        self._room = folders.Room(
+            MAX_DATA_BYTES - self._totals["data"], MAX_DATA_FILES - self._totals["data files"]
+        )
+        self._reserved: set[str] = set()  # the ignored folders that were found to fit into that
         touched, self.scanned = self._touched(), False
         if touched is not None and not (thorough or self._rules_changed or self._scope_is_new):
             linked = set(self._linked)
-            folders = [path for path in touched | linked if self._visit_path(path)]
-            if not folders and self._linked <= linked:  # else a new hard link may have changed its twin
+            new_folders = [path for path in touched | linked if self._visit_path(path)]
+            if not new_folders and self._linked <= linked:  # else a new hard link may have changed its twin
                 return self._changes, self._folder_changes
         if self._rules_changed:
             self._rules_changed = False
@@ -114,6 +129,9 @@ class Tree:
         inode, self._root_inode = self._root_inode, os.stat(self.root).st_ino
         if self._journal and self._journal.complete:
             touched = self._journal.take()
+            # On a disk that ignores case, only a listing tells which of two spellings is there.
+            if touched and len({path.casefold() for path in touched}) < len(touched):
+                return None
             return touched if inode == self._root_inode else None
         if self._journal:
             self._journal.close()  # other programs need the watches
@@ -153,11 +171,7 @@ class Tree:
         mode = status.st_mode
         stamp = hash((mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
         is_same = old and old.stamp == stamp and old.settled and not stat.S_ISDIR(mode)
-        if (
-            old
-            and is_same
-            and (old.place >= 0 or (folder in self._ignored_folders and not self._scope_is_new))
-        ):
+        if old and is_same and (old.place >= 0 or (folder in self._names_only and not self._scope_is_new)):
             return None
         is_file = stat.S_ISREG(mode) or stat.S_ISLNK(mode)
         if old and (stat.S_ISDIR(old.mode) != stat.S_ISDIR(mode) or not (is_file or stat.S_ISDIR(mode))):
@@ -175,39 +189,85 @@ class Tree:
 
     def _update(self, folder: str, name: str, old: Entry | None, status: os.stat_result, stamp: int) -> None:
         path, ignored = folder + name, folder in self._ignored_folders
-        in_ignored_folder = ignored
         ignored = ignored or (
             old.ignored if old and old.kept else self.git.lists(path, afresh=not old) is False
         )
-        wanted = status.st_size <= MAX_FILE_BYTES
-        if wanted and not (old and old.kept):
-            if ignored and self.scope.guards(self.root + path, ignored=True):
-                self._for_rules.add(path)
-            elif in_ignored_folder:
-                wanted = False
-            wanted = wanted and self._has_room_for(path, status.st_size, ignored=ignored)
         settled = time.time_ns() - status.st_ctime_ns > _clock_tick(status)
         new = Entry(status.st_mode, status.st_size, status.st_nlink, stamp, ignored, settled, NOT_KEPT)
-        data = None
-        if wanted:
+        if is_wanted := self._is_wanted(folder, path, old, new):
             if self._journal:
                 self._journal.watch(path)
-            with suppress(OSError):
-                data = read_in_place(self.root + path, status)
-        if old and old.kept and data is not None:
-            same = self.copies.read(old) == data
+            keep = self._keep_large if new.size > LARGE_FILE_BYTES else self._keep_small
+            new = keep(path, old, new, status)
+        if not (is_wanted and new.kept) and new != old:
+            self._store(path, new)
+        same = bool(old and old.kept and old.place == new.place)
+        if old and old.kept and new.kept:
             changed = not same or old.mode != new.mode
         else:
-            same, changed = False, not old or old.stamp != stamp
-        if old and same:
-            new, data = new._replace(place=old.place), None
-        if changed or data is not None or new != old:
-            new = self._store(path, new, data)
+            changed = not old or old.stamp != stamp
         self._rules_changed |= changed and name == ".gitignore" and (old, self._since) != (None, None)
         if changed and self._since is not None and not self._is_adopted(folder, old, status):
             earlier = min(self._since - (0 if status.st_mtime_ns % 10**9 else 2 * 10**9), status.st_ctime_ns)
             made = sum(path[: at + 1] in self._new_folders for at, it in enumerate(path) if it == "/")
             self._changes.append(Delta(path, old, new, not same and status.st_mtime_ns < earlier, made))
+
+    def _is_wanted(self, folder: str, path: str, old: Entry | None, new: Entry) -> bool:
+        is_large, was_kept = new.size > LARGE_FILE_BYTES, bool(old and old.kept)
+        if was_kept and not is_large:
+            return True
+        if (new.ignored or is_large) and self.scope.guards(self.root + path, ignored=new.ignored):
+            self._for_rules.add(path)
+        elif folder in self._names_only and not was_kept:
+            return False
+        if not was_kept:
+            self._check_time()
+        if self.shortfall and not was_kept:
+            return False
+        return self._has_room_for(path, old if was_kept else None, new)
+
+    def _has_room_for(self, path: str, replaced: Entry | None, new: Entry) -> bool:
+        is_large, more = new.size > LARGE_FILE_BYTES, new.size - (replaced.size if replaced else 0)
+        if path in self._for_rules or self.only_guarded:
+            return self._totals["guarded"] + more <= MAX_DATA_BYTES
+        if is_large and not self.takes_large:
+            return False
+        if new.ignored or is_large:
+            has_place = replaced is not None or self._totals["data files"] < MAX_DATA_FILES
+            return has_place and self._totals["data"] + more <= MAX_DATA_BYTES
+        if self._totals["files"] >= MAX_FILES:
+            self._fall_short(f"over {MAX_FILES:,} files are not ignored")
+        elif self._totals["bytes"] + more > MAX_TOTAL_BYTES:
+            self._fall_short(f"over {MAX_TOTAL_BYTES // 10**6:,} MB of files are not ignored")
+        return not self.shortfall
+
+    def _keep_small(self, path: str, old: Entry | None, new: Entry, status: os.stat_result) -> Entry:
+        """The entry has the place of `old` if the content is the same, and none if it cannot be kept."""
+        try:
+            data = read_in_place(self.root + path, status)
+        except OSError:
+            return new
+        if not (old and old.kept and old.size == new.size and self.copies.read(old) == data):
+            return self._store(path, new, data)
+        new = new._replace(place=old.place)
+        return new if new == old else self._store(path, new)
+
+    def _keep_large(self, path: str, old: Entry | None, new: Entry, status: os.stat_result) -> Entry:
+        """Likewise. A lack of room costs only this file its cover."""
+        began = time.monotonic()
+        try:
+            new = self.copies.add_large(path, new, self.root + path)
+            is_same = old and old.kept and self.copies.is_same(old, new)
+        except (NotCoveredError, OSError):
+            return new._replace(place=NOT_KEPT)
+        finally:
+            self._deadline += time.monotonic() - began
+        if old and is_same:
+            self.copies.superseded.add(new.place)
+            return self._store(path, new._replace(place=old.place))
+        self._room.size -= 0 if parent_of(path) in self._reserved or old else new.size
+        self._remember(path, new)
+        return new
 
     def _is_adopted(self, folder: str, old: Entry | None, status: os.stat_result) -> bool:
         """Whether the file was there before, and is only seen for the first time."""
@@ -215,22 +275,10 @@ class Tree:
         return folder in self._adopted or (newly_guarded and status.st_ctime_ns < (self._since or 0))
 
     def _check_time(self) -> None:
+        if self.interrupted.is_set():
+            self._fall_short("the session is closing")
         if time.monotonic() > self._deadline:
             self._fall_short(f"looking through the project takes over {MAX_SECONDS:g} s")
-
-    def _has_room_for(self, path: str, size: int, *, ignored: bool) -> bool:
-        self._check_time()
-        if self.shortfall:
-            return False
-        if path in self._for_rules or self.only_guarded:
-            return self._totals["guarded"] + size <= MAX_TOTAL_BYTES
-        if ignored:
-            return size <= MAX_IGNORED_FILE_BYTES and self._totals["ignored"] + size <= MAX_IGNORED_BYTES
-        if self._totals["files"] >= MAX_FILES:
-            self._fall_short(f"over {MAX_FILES:,} files are not ignored")
-        elif self._totals["bytes"] + size > MAX_TOTAL_BYTES:
-            self._fall_short(f"over {MAX_TOTAL_BYTES // 10**6} MB of files are not ignored")
-        return not self.shortfall
 
     def _fall_short(self, reason: str) -> None:
         """Before a command this gives up. After one it goes on, so that every kept file is compared."""
@@ -240,7 +288,7 @@ class Tree:
 
     def _open(self, found: list[tuple[str, Entry]]) -> list[str]:
         """Decides which of these folders are read. git is asked once for a whole level of the tree."""
-        new = (it for it, _ in found if not self._entry(it) and _split(it)[1] not in _HISTORIES)
+        new = (it for it, _ in found if not self.entry(it) and _split(it)[1] not in folders.HISTORIES)
         ignored = self.git.ignored(it for it in new if parent_of(it) not in self._ignored_folders)
         self._totals["promised"] = 0  # the names of the level above have been counted by now
         for folder, entry in found:
@@ -248,11 +296,13 @@ class Tree:
         return [folder for folder, _ in found if folder in self._folders]
 
     def _update_folder(self, folder: str, new: Entry, *, is_ignored: bool) -> None:
-        parent, old = parent_of(folder), self._entry(folder)
+        parent, old = parent_of(folder), self.entry(folder)
         listed = self.git.lists(folder)
         ignored = not listed and (old.ignored if old else is_ignored or parent in self._ignored_folders)
         place = self._place_of(folder, old, listed=bool(listed), ignored=ignored)
-        ignored |= place == CACHE or (not listed and not (old and old.kept) and self._is_cache(folder))
+        ignored |= place == CACHE or (
+            not listed and not (old and old.kept) and folders.is_cache(self.root + folder)
+        )
         if place == NOT_KEPT and self._journal:
             self._journal.watch(folder)
         new = new._replace(ignored=ignored, place=place, stamp=new.stamp if place == NOT_KEPT else 0)
@@ -270,23 +320,31 @@ class Tree:
             self._folder_changes.append(Delta(folder, old, new))
 
     def _place_of(self, folder: str, old: Entry | None, *, listed: bool, ignored: bool) -> int:
-        """0 for a folder that is to be entered."""
         if old and old.kept:
-            return old.place
-        if _split(folder)[1] in _HISTORIES:
+            return old.place if ignored or not old.ignored else ENTERED
+        if _split(folder)[1] in folders.HISTORIES:
             return CACHE
         path = self.root + folder[:-1]
-        is_cache = not listed and self._is_cache(folder)
-        if self.scope.guards(path, is_folder=True, ignored=ignored or is_cache):
-            return 0
-        if self.scope.names_something_in(path):
-            return 0
+        is_cache = not listed and folders.is_cache(self.root + folder)
+        if not (is_cache or self.shortfall) and (
+            not ignored or (not old and self._is_data_that_fits(folder))
+        ):
+            return ENTERED
+        is_guarded = self.scope.guards(path, is_folder=True, ignored=ignored or is_cache)
+        if is_guarded or self.scope.names_something_in(path):
+            return NAMES_ONLY if ignored or is_cache else ENTERED
         if is_cache:
             return CACHE
-        return NOT_KEPT if self.shortfall or (ignored and not self._is_small(folder, old)) else 0
+        return NAMES_ONLY if not self.shortfall and self._is_small(folder, old) else NOT_KEPT
 
-    def _is_cache(self, folder: str) -> bool:
-        return _split(folder)[1] in _CACHES or os.path.lexists(f"{self.root}{folder}CACHEDIR.TAG")
+    def _is_data_that_fits(self, folder: str) -> bool:
+        """Of an ignored folder. Another worktree is not this project's data: someone else works there."""
+        parent, path = parent_of(folder), self.root + folder
+        if self.only_guarded or parent in self._names_only or os.path.isfile(f"{path}.git"):
+            return False
+        if not _is_build(folder) and (parent in self._reserved or self._room.reserve(path)):
+            self._reserved.add(folder)
+        return folder in self._reserved
 
     def _is_small(self, folder: str, old: Entry | None) -> bool:
         """Whether the names in an ignored folder fit into what is left of their limit."""
@@ -302,7 +360,7 @@ class Tree:
         return False
 
     def _drop(self, path: str, modes: tuple[int, ...] = ()) -> None:
-        if not (old := self._entry(path)):
+        if not (old := self.entry(path)):
             return
         if stat.S_ISDIR(old.mode):
             path += "/"
@@ -330,33 +388,60 @@ class Tree:
             self.links.discard(path)
             self._linked.discard(path)
             self._ignored_folders.discard(path)
+            self._names_only.discard(path)
+            self.unkept.discard(path)
+            if old.kept and old.size > LARGE_FILE_BYTES:
+                self.copies.superseded.add(old.place)
         if entry:
             self._folders[folder][name] = entry
             self._count(path, entry, 1)
+            if entry.size > LARGE_FILE_BYTES:
+                self.copies.superseded.discard(entry.place)
             if stat.S_ISLNK(entry.mode):
                 self.links.add(path)
             if entry.links > 1 and entry.kept:
                 self._linked.add(path)
+            if folder not in self._names_only and self._is_unkept(path, entry):
+                self.unkept.add(path)
         if entry and entry.kept and path[-1] == "/":
             self._folders.setdefault(path, {})
             self._ignored_folders.update([path] if entry.ignored else [])
+            self._names_only.update([path] if entry.ignored and entry.place == NAMES_ONLY else [])
         else:
             self._folders.pop(path, None)
 
-    def _count(self, path: str, entry: Entry, sign: int) -> None:
-        if entry.kept and not stat.S_ISDIR(entry.mode) and (path in self._for_rules or self.only_guarded):
-            self._totals["guarded"] += sign * max(entry.size, 4096)
-        elif not entry.ignored:
-            self._totals["files"] += sign * (not stat.S_ISDIR(entry.mode))
-            self._totals["bytes"] += sign * entry.size * entry.kept
-        elif entry.kept and not stat.S_ISDIR(entry.mode):
-            self._totals["ignored"] += sign * max(entry.size, 4096)
-        else:
-            self._totals["names"] += sign
+    def _is_unkept(self, path: str, entry: Entry) -> bool:
+        if path[-1] != "/":
+            return not entry.kept
+        if entry.place == ENTERED or (entry.ignored and _is_build(path)):
+            return False
+        if (name := _split(path)[1]) in folders.HISTORIES:
+            return name != ".git"  # which the sandbox guards in its own way
+        return entry.place != CACHE and not folders.is_cache(self.root + path)
 
-    def _entry(self, path: str) -> Entry | None:
+    def _count(self, path: str, entry: Entry, sign: int) -> None:
+        is_folder = stat.S_ISDIR(entry.mode)
+        if is_folder or not entry.kept:
+            if entry.ignored:
+                self._totals["names"] += sign * (not is_folder or entry.place != ENTERED)
+            else:
+                self._totals["files"] += sign * (not is_folder)
+        elif path in self._for_rules or self.only_guarded:
+            self._totals["guarded"] += sign * max(entry.size, folders.BLOCK_BYTES)
+        elif entry.ignored or entry.size > LARGE_FILE_BYTES:
+            self._totals["data"] += sign * max(entry.size, folders.BLOCK_BYTES)
+            self._totals["data files"] += sign
+        else:
+            self._totals["files"] += sign
+            self._totals["bytes"] += sign * entry.size
+
+    def entry(self, path: str) -> Entry | None:
         folder, name = _split(path)
-        return self._folders[folder].get(name)
+        return self._folders.get(folder, {}).get(name)
+
+
+def _is_build(folder: str) -> bool:
+    return folders.is_in_build(f"{_split(folder)[1]}/")
 
 
 def _split(path: str) -> tuple[str, str]:

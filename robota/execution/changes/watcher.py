@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,13 +12,15 @@ from robota.execution.changes import copies
 from robota.execution.changes.changeset import ChangeSet, Delta, GitMove, net
 from robota.execution.changes.copies import NotCoveredError
 from robota.execution.changes.git_state import GitState
-from robota.execution.changes.limits import MAX_TOTAL_BYTES
+from robota.execution.changes.limits import MAX_DATA_BYTES, MAX_TOTAL_BYTES
 from robota.execution.changes.repositories import is_ignored
 from robota.execution.changes.tree import Tree
 from robota.execution.scope import Scope, Scopes
+from robota.system import git
 from robota.system.paths import data_dir, real
 
 LIFE_SIGN_SECONDS = 1
+_MOST_SUPERSEDED_BYTES = 1_000_000_000
 _DYING_NS = 4 * 10**9  # from a killed robota's last sign of life until its commands have surely ended
 
 
@@ -66,6 +69,8 @@ class Watcher:
         self._carried: tuple[Delta, ...] = ()
         self._ended: int | None = None  # if the mark is a killed robota's, when its commands had ended
         self._unchecked: Mark | None = None  # of the last watch, if no scan followed it
+        self.takes_large = True  # whether further large files are copied
+        self.interrupted = threading.Event()  # any thread may set it, to end `prepare`
 
     def close(self) -> None:
         if self._tree:
@@ -76,7 +81,7 @@ class Watcher:
 
     def free_copy(self) -> None:
         with suppress(OSError):
-            self._copy.unlink()
+            copies.remove(self._copy)
             self._copy.parent.rmdir()  # empty if hooks ran in a session that never got a message
 
     def show_life(self) -> None:
@@ -88,6 +93,29 @@ class Watcher:
     def failure(self) -> str:
         """Why nothing at all is watched."""
         return self._guarded.cause
+
+    @property
+    def unkept(self) -> list[Path]:
+        """What could not be brought back if it were changed now: all of the project, if that has no copy."""
+        if not self._tree or self._tree.only_guarded:
+            return [Path(self._watched_root())]
+        return [Path(self._tree.root + path) for path in sorted(self._tree.unkept)]
+
+    def prepare(self, scope: Scope) -> None:
+        """Copy the project ahead of the first watch. Large files wait, since none may ever come.
+
+        So does a folder without git, which may be a whole home.
+        """
+        if not (self._tree or self._whole.cause) and git.working_tree(self._root):
+            try:
+                current = self._tree = self._new_tree(only_guarded=False)
+                current.takes_large, current.interrupted = False, self.interrupted
+                current.guard(scope)
+                current.look(None)
+            except (NotCoveredError, OSError):  # the first watch tries again, and says why
+                self.close()
+            else:
+                current.interrupted = threading.Event()
 
     def start(self, scope: Scope, *, thorough: bool, look: bool = True, no_room: str = "") -> Mark | None:
         """`look=False` goes on from where `finish` has just left off.
@@ -113,15 +141,22 @@ class Watcher:
         return None
 
     def _is_spent(self, current: Tree, *, look: bool, no_room: bool) -> bool:
-        if current.shortfall or current.copies.size > 2 * MAX_TOTAL_BYTES:
+        if (
+            current.shortfall
+            or current.copies.size > MAX_TOTAL_BYTES + MAX_DATA_BYTES + _MOST_SUPERSEDED_BYTES
+        ):
             return True
         return look and not no_room and self._whole.is_due if current.only_guarded else no_room
 
     def _mark(self, scope: Scope, *, thorough: bool, look: bool, only_guarded: bool) -> Mark:
         current = self._tree = self._tree or self._new_tree(only_guarded=only_guarded)
+        thorough |= self.takes_large and not current.takes_large
+        current.takes_large = self.takes_large
         if current.guard(scope) or look:
             current.read_git()
             current.look(None, thorough=thorough)
+        if not self._carried:
+            current.copies.free_superseded()
         self._files, self._folders, self._carried = list(self._carried), [], ()
         self._ended = None
         if (states := current.git.states()) != self._git or self._git_place is None:
@@ -136,8 +171,8 @@ class Watcher:
         try:
             current.read_git()
             files, folders = current.look(mark.time, thorough=thorough or current.scan_is_cheap())
-            self._files = net(self._files, files, current.copies.read)
-            self._folders = net(self._folders, folders, current.copies.read)
+            self._files = net(self._files, files, current.copies)
+            self._folders = net(self._folders, folders, current.copies)
         except (NotCoveredError, OSError) as error:
             self.close()
             raise OSError(str(error)) from error
@@ -153,6 +188,8 @@ class Watcher:
             mark.partial,
             self._ended,
             current.copies.read,
+            current.copies.source,
+            current.entry,
             current.entries,
         )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from robota.execution.changes.changeset import ChangeSet
 from robota.execution.changes.git_state import BRANCHES, GitState
-from robota.execution.guard.repository import Repository
+from robota.execution.changes.plumbing import Repository
 from robota.system import git
 
 # How HEAD's reflog begins the entry of a commit that was made there.

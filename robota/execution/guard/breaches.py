@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from robota.execution.changes.plumbing import Repository, Version
 from robota.execution.guard.history import CleanHistory
-from robota.execution.guard.repository import Repository, Version
+from robota.system.atomic import Content
 
 How = Literal["created", "changed", "removed", "committed", "merged", "staged", "stashed"]
 
@@ -21,7 +22,7 @@ class OldState(NamedTuple):
 
     path: str
     mode: int | None  # None: nothing does
-    read: Callable[[], bytes] | None = None  # None where no copy was kept, and for a folder
+    read: Callable[[], Content] | None = None  # None where no copy was kept, and for a folder
     hard_linked: bool = False
     is_litter: bool = False  # a cache that a program left in passing, which nobody needs to hear of
 

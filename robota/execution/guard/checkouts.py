@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
 from robota.execution.changes.changeset import ChangeSet, Delta, GitMove
+from robota.execution.changes.contents import MAX_CONTENT_BYTES
 from robota.execution.changes.git_state import GitState
+from robota.execution.changes.plumbing import Blob, Repository, Version
 from robota.execution.guard.authorship import Authorship
 from robota.execution.guard.history import CleanHistory, clean_history, clean_stashes
-from robota.execution.guard.repository import Blob, Repository, Version
 from robota.execution.scope import Scope
 
 
@@ -86,7 +87,7 @@ class Checkout:
             return False
         if not delta.old:
             return None in old
-        if not delta.old.kept:  # it could not be put back anyway
+        if not delta.old.kept or delta.old.size > MAX_CONTENT_BYTES:  # git refuses to replace unsaved work
             return True
         data, mode = self._changes.read(delta.old), delta.old.mode
         return any(repository.content_is(path, data, mode, version) for version in old)

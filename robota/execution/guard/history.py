@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from robota.execution.changes.git_state import BRANCHES, GitState
+from robota.execution.changes.plumbing import Commit, Repository, Version
 from robota.execution.guard.authorship import Authorship
-from robota.execution.guard.repository import Commit, Repository, Version
 from robota.system.git import GitError
 
 MayRecord = Callable[[str, Version], bool]  # whether a commit may change this path to that version

@@ -62,7 +62,9 @@ class _Inspector:
         path, old = self._root + delta.path.removesuffix("/"), delta.old
         if not old or delta.path.endswith("/"):
             return OldState(path, old.mode if old else None)
-        return OldState(path, old.mode, partial(self._changes.read, old) if old.kept else None, old.links > 1)
+        return OldState(
+            path, old.mode, partial(self._changes.source, old) if old.kept else None, old.links > 1
+        )
 
     def _through_link(self, path: str) -> Objection | None:
         """A denied link holds whatever its target does."""
@@ -86,7 +88,7 @@ class _Inspector:
             return False
         if not all(entry.kept for entry in (delta.old, delta.new) if entry):
             return False
-        old, new = (content_id(self._changes.read(it)) if it else None for it in (delta.old, delta.new))
+        old, new = (content_id(self._changes.source(it)) if it else None for it in (delta.old, delta.new))
         return old != new and new == writers.after_writes(old, writes, self._changes.started)
 
     def _is_later_work(self, path: str) -> bool:

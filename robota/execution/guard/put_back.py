@@ -11,17 +11,14 @@ from pathlib import Path
 from robota.core.errors import RobotaError
 from robota.execution.changes import writers
 from robota.execution.changes.git_state import BRANCHES, STASH
-from robota.execution.changes.limits import MAX_FILE_BYTES
+from robota.execution.changes.plumbing import Repository
 from robota.execution.guard.breaches import GitRepair, Inspection, OldState
-from robota.execution.guard.repository import Repository
-from robota.system.atomic import replace_name, write_atomically
+from robota.system.atomic import Content, replace_name, write_atomically
 from robota.system.git import GitError
 
 DISPLACED_REFS = "refs/robota/displaced"
 _REASON = "robota: put back what a rule guards"
-_NO_COPY = (
-    f"robota has no copy of it, as it was over {MAX_FILE_BYTES // 10**6} MB, unreadable or one too many"
-)
+_NO_COPY = "robota has no copy of it, as it was too large, unreadable or one too many"
 
 
 @dataclass(slots=True)
@@ -177,7 +174,7 @@ def _give_up_operation(repository: Repository, head: str) -> None:
         repository.run("update-ref", "--no-deref", "-m", _REASON, "HEAD", head)
 
 
-def _content(old: OldState) -> bytes:
+def _content(old: OldState) -> Content:
     if not old.read:
         raise RobotaError(_NO_COPY)
     return old.read()

@@ -162,7 +162,8 @@ def preview(reversal: "Reversal", cwd: Path) -> Json:
 
 def report(item: Report) -> Json:
     blocks = list(map(asdict, item.blocks))
-    return {"text": as_text(item.blocks), "blocks": blocks, "draft": item.draft, "quit": item.quit}
+    draft = {"draft": item.draft, "draftImages": list(map(_image, item.draft_images))}
+    return {"text": as_text(item.blocks), "blocks": blocks, **draft, "quit": item.quit}
 
 
 def question(asked: ApprovalRequested | Question) -> Json:

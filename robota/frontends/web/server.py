@@ -108,8 +108,8 @@ class _Hub:
     async def _run_command(self, line: str) -> None:
         """The report is an event, since the tab may have been reloaded while a question waited."""
         report = await self.protocol.run_command(line)
-        if report["draft"]:
-            self._undelivered.append({"message": report["draft"], "images": []})
+        if report["draft"] or report["draftImages"]:
+            self._undelivered.append({"message": report["draft"], "images": report["draftImages"]})
         self._broadcast({"type": "command_end", "line": line, "blocks": report["blocks"]})
         if report["quit"]:
             self._stop(0)

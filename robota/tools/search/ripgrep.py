@@ -9,6 +9,9 @@ from robota.tools.search.scan import MAX_COLUMNS, Query
 from robota.tools.search.walk import Tree
 
 _SIMPLE_NAME = re.compile(r"[\w.*-]+", re.ASCII)
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]|\\[pPuU]|\\x(?![0-7])")
+# A lead byte that nothing continues, or a continuation that nothing leads.
+_NOT_UTF8 = r"(?-u:[\xc0-\xff](?:[^\x80-\xbf]|$)|(?:^|[\x00-\x7f])[\x80-\xbf])"
 
 
 def listing(program: str, tree: Tree, globs: Sequence[str], query: Query | None) -> list[str]:
@@ -28,6 +31,8 @@ def listing(program: str, tree: Tree, globs: Sequence[str], query: Query | None)
     if query or not typed:  # it slows a listing by a fifth, and names in .git are dropped later anyway
         argv.append("--glob=!.git")
     argv += ["--files-with-matches", "--binary", *_matching(query)] if query else ["--files"]
+    if query and _BEYOND_ASCII.search(query.pattern):  # a file in a code page spells that in other bytes
+        argv += ["-e", _NOT_UTF8]
     return [*argv, "./"]
 
 

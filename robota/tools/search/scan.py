@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TextIO
 
+from robota.system.encoding import Encoding, detect
+
 if TYPE_CHECKING:
     import regex
 
@@ -53,20 +55,27 @@ class TooLargeError(Exception):
     """The rest of a file would not fit in the memory that a search may use."""
 
 
-def text_codec(start: bytes) -> str | None:
-    """The codec, or None for binary. This is ripgrep's rule, not Read's, so that both searches agree."""
+def _is_binary(start: bytes) -> bool:
+    """This is ripgrep's rule, so that both searches pass over the same files."""
     start = start[:_SNIFFED_BYTES]
-    if start.startswith(_UTF16_MARKS):
-        return None if "\0" in start.decode("utf-16", "replace") else "utf-16"
-    return None if b"\0" in start else "utf-8-sig"
+    return "\0" in start.decode("utf-16", "replace") if start.startswith(_UTF16_MARKS) else b"\0" in start
 
 
 def is_binary(path: str) -> bool:
     try:
         with open(path, "rb", buffering=0) as file:
-            return text_codec(file.read(_SNIFFED_BYTES)) is None
+            return _is_binary(file.read(_SNIFFED_BYTES))
     except OSError:
         return False  # the search itself will report it
+
+
+def is_in_code_page(path: str) -> bool:
+    """Whether it is in an encoding that ripgrep would not recognise."""
+    try:
+        with open(path, "rb") as file:
+            return not (detect(file) or Encoding()).codec.startswith("utf-")
+    except OSError:
+        return False
 
 
 def compile_query(query: Query) -> "regex.Pattern[str]":
@@ -95,9 +104,11 @@ def _respell(match: re.Match[str]) -> str:
 def scan(path: str, pattern: "regex.Pattern[str]", query: Query) -> Iterator[str]:
     """`NUMBER:line` for a match and `NUMBER-line` beside one, or else the count alone."""
     with io.BufferedReader(io.FileIO(path), 2 * _SNIFFED_BYTES) as raw:
-        if not (codec := text_codec(raw.peek())):
+        if _is_binary(raw.peek()):
             return
-        file = io.TextIOWrapper(raw, codec, "replace", newline="\n")
+        encoding = detect(raw) or Encoding()
+        raw.seek(len(encoding.mark))
+        file = io.TextIOWrapper(raw, encoding.codec, "replace", newline="\n")
         # CRLF counts as a line ending, except to a pattern that looks for the CR.
         keeps_cr = bool(re.search(r"\r|\\r|\\x0[dD]", query.pattern))
         lines = (_across_lines if query.multiline else _line_by_line)(file, pattern, keeps_cr)

@@ -21,7 +21,7 @@ from robota.system.programs import find_program
 from robota.system.text import strip_controls
 from robota.tools.search import ripgrep
 from robota.tools.search.report import Report
-from robota.tools.search.scan import Query, is_binary
+from robota.tools.search.scan import Query, is_binary, is_in_code_page
 from robota.tools.search.worker import BAD_PATTERN
 
 TIMEOUT_SECONDS = 30.0
@@ -104,7 +104,8 @@ class Search:
         while not report.full:
             size = min(_RIPGREP_BATCH, report.wanted) if self.ripgrep else _PYTHON_BATCH
             batch = await self._searchable(names, size)
-            if not self.ripgrep:
+            paths = (f"{self.scope.tree.base}/{name}" for name in batch)
+            if not self.ripgrep or await asyncio.to_thread(any, map(is_in_code_page, paths)):
                 await self._run(_worker(query=query, names=batch), rows.take)
             elif batch:
                 await self._run(_Command(ripgrep.scanning(self.ripgrep, query, batch)), rows.take)
@@ -168,7 +169,9 @@ class Search:
 def _worker(**request: object) -> _Command:
     """Asked to list a `tree`, or to scan `names` for a `query`."""
     stdin = json.dumps(request, default=asdict).encode()
-    return _Command(python_argv("robota.tools.search.worker", ("regex", "pathspec", "platformdirs")), stdin)
+    return _Command(
+        python_argv("robota.tools.search.worker", ("regex", "pathspec", "platformdirs", "chardet")), stdin
+    )
 
 
 def _sorted_names(listing: bytes) -> list[str]:

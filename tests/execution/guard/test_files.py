@@ -151,8 +151,16 @@ async def test_a_denial_holds_without_git(play, root):
     assert guarded(root) == before
 
 
+async def test_a_large_denied_file_is_put_back(play, root):
+    write(root / "migrations/dump", data := os.urandom(12_000_000))
+
+    await play(hidden("echo x >> migrations/dump"), hidden("rm migrations/dump"))
+
+    assert (root / "migrations/dump").read_bytes() == data
+
+
 async def test_what_cannot_be_put_back_is_said_at_once(play, root):
-    write(root / "migrations/dump", bytes(limits.MAX_FILE_BYTES + 1))
+    os.truncate(write(root / "migrations/dump", ""), limits.MAX_DATA_BYTES + 1)
 
     run = await play(hidden("echo x > migrations/dump; echo x > migrations/001.sql"))
 

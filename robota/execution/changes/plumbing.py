@@ -10,9 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from robota.execution.changes.contents import read_in_place
+from robota.execution.changes.contents import MAX_CONTENT_BYTES, read_in_place
 from robota.execution.changes.git_state import SECONDS
-from robota.execution.changes.limits import MAX_FILE_BYTES
 from robota.system import git, git_config
 
 _FILE, _EXECUTABLE, _LINK, _SUBMODULE = "100644", "100755", "120000", "160000"
@@ -63,6 +62,10 @@ class Repository:
 
     def name(self, path: str) -> str:
         return path[len(self.top) + 1 :]
+
+    def head(self) -> str:
+        """Empty before the first commit."""
+        return self.run("rev-list", "--ignore-missing", "--max-count=1", "HEAD", "--").strip()
 
     def commits(
         self, tips: Iterable[str], known: Iterable[str], paths: Iterable[str] = (), since: int = 0
@@ -137,7 +140,7 @@ class Repository:
             return stat.S_ISDIR(status.st_mode) and (version is None or version.mode == _SUBMODULE)
         if not self._has_mode(status.st_mode, version):
             return False
-        if status.st_size <= MAX_FILE_BYTES and _is_blob(read_in_place(path, status), version):
+        if status.st_size <= MAX_CONTENT_BYTES and _is_blob(read_in_place(path, status), version):
             return True
         if stat.S_ISLNK(status.st_mode):
             return False
