@@ -121,8 +121,10 @@ def _replace_stash(repository: Repository, current: list[str], target: list[str]
         current.remove(entry)
     while current and target and current[-1] == target[-1]:
         del current[-1], target[-1]
-    for entry in reversed(target):
+    # git would not store its top entry again, and that is in the right place already.
+    is_on_top = bool(current and target and current[0] == target[-1])
+    for entry in reversed(target[: len(target) - is_on_top]):
         subject = repository.commit(entry).message.partition("\n")[0]
         repository.run("stash", "store", "--message", subject, entry)
-    for _ in current:
+    for _ in current[is_on_top:]:
         repository.run("stash", "drop", "--quiet", f"stash@{{{len(target)}}}")

@@ -159,7 +159,7 @@ class Player:
     def undo(self, redo=False):
         """Returns the reasons for what the preview left alone."""
         reversal = self.preview(redo)
-        assert self.carry_out(reversal).left_alone == []
+        assert not (left := self.carry_out(reversal).left_alone), left
         return {item.path.name: item.reason for item in reversal.files.skipped}
 
     def killed(self, work, events=("open", "os.rename", "os.remove"), after=None):
