@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from robota.execution.changes.contents import MAX_CONTENT_BYTES, content_id, read_in_place
+from robota.execution.changes.contents import id_in_place
 from robota.system.paths import data_dir, names_in
 
 _MINUTE = 60 * 10**9  # there is a file for each, so that a reader opens only the few that concern it
@@ -76,10 +76,12 @@ def announcing(paths: Sequence[Path]) -> Iterator[None]:
 
 
 def _content_of(path: Path) -> str | None:
-    with suppress(OSError):
-        if (status := path.lstat()).st_size <= MAX_CONTENT_BYTES:
-            return content_id(read_in_place(path, status))
-    return None
+    try:
+        return id_in_place(path, path.lstat())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:  # as while a job writes it. Taken for absent, the job's file would pass for robota's
+        return "unreadable"
 
 
 def _minutes_since(start: int) -> list[str]:
