@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from robota.engine.calls.unkept import UnkeptPaths
 from robota.engine.recording import Recorder
 from robota.engine.watching.monitor import Monitor
+from robota.engine.watching.unkept import UnkeptPaths
 from robota.execution.process.jobs import Jobs
 from robota.sessions.entries import Note
 from robota.sessions.session import Session

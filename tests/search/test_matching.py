@@ -26,7 +26,15 @@ async def test_text_is_found_however_it_was_saved_and_binaries_are_skipped(proje
 async def test_stray_bytes_do_not_hide_a_match(project, rows):
     write(project / "latin", b"caf\xe9 needle\n")
     write(project / "log", b"line\n" * 20_000 + b"\0\n\x1b[1mneedle\n")
-    assert await rows("Grep", "needle") == ["latin:1:caf\ufffd needle", "log:20002:␛[1mneedle"]
+    assert await rows("Grep", "needle") == ["latin:1:café needle", "log:20002:␛[1mneedle"]
+
+
+async def test_a_file_in_a_code_page_is_searched_as_read_shows_it(project, rows):
+    write(project / "menu", "un café crème\nun thé\n".encode("cp1252"))
+    write(project / "other", "déjà vu\n".encode("cp1252"))
+    write(project / "unicode", "café\n")
+    assert await rows("Grep", "café") == ["menu:1:un café crème", "unicode:1:café"]
+    assert await rows("Grep", "CAFÉ", outputMode="count", **{"-i": True}) == ["menu:1", "unicode:1"]
 
 
 async def test_patterns_follow_ripgrep_and_may_look_around(project, rows):

@@ -75,6 +75,12 @@ async def test_text_that_the_encoding_cannot_hold_is_refused(edit):
     assert after == b"caf\xe9 cr\xe8me x\n"
 
 
+@pytest.mark.parametrize("accent", ["é", "漢", "🙂"])
+async def test_a_first_accent_that_straddles_a_chunk_is_utf_8(edit, accent):
+    start = "old\n".ljust(65_535, "\n") + accent
+    assert (await edit(start, "old", "é"))[1] == start.replace("old", "é").encode()
+
+
 async def test_a_file_that_would_not_survive_saving_is_refused(edit):
     cut_short = "some text\n".encode("utf-16") + b"x"
     result, after = await edit(cut_short, "some", "more")

@@ -4,7 +4,6 @@ from robota.core.errors import UsageError
 from robota.core.messages import ToolResult
 from robota.core.modes import Mode
 from robota.engine.agent import Agent
-from robota.engine.calls.unkept import UnkeptPaths
 from robota.engine.events import Events
 from robota.engine.open_session import OpenSession
 from robota.engine.policy import Policy
@@ -16,6 +15,7 @@ from robota.engine.services import Services
 from robota.engine.watching.activity import Activity
 from robota.engine.watching.enforcer import Enforcer
 from robota.engine.watching.monitor import Monitor
+from robota.engine.watching.unkept import UnkeptPaths
 from robota.execution.changes.watcher import Watcher
 from robota.sessions.entries import Chosen, Opened
 from robota.sessions.session import Session

@@ -10,13 +10,13 @@ from robota.core.access import Address, ShellLine
 from robota.core.messages import ToolCall, ToolResult
 from robota.engine.calls.hosts import HostGuard, as_fetch
 from robota.engine.calls.jobs import follow_job
-from robota.engine.calls.unkept import AlsoProtected
 from robota.engine.events import Events
 from robota.engine.open_session import OpenSession
 from robota.engine.policy import Policy
 from robota.engine.recording import to_the_end
 from robota.engine.rights import AgentRights
 from robota.engine.sandboxing import confinement
+from robota.engine.watching.unkept import AlsoProtected
 from robota.execution.sandbox.backend import LOOPBACK, Backend, CommandResult, HostRules
 from robota.execution.sandbox.findings import Blocked, BlockedPath, Finding, RefusedHost
 from robota.permissions.placement import Placement
