@@ -100,7 +100,7 @@ class SandboxedCommand:
         if denials:
             result = self._denied(result, [*denials.values()])
         unkept = await self._session.unkept.settle(
-            self._unkept, line.command, result.shown_text, shown.directory
+            self._unkept, self._line.command, result.shown_text, shown.directory
         )
         # The back end takes those paths for protected ones.
         found = (it for it in report.findings if not (unkept and self._is_about_unkept(it)))
