@@ -113,16 +113,17 @@ async def test_undo_marks_a_commands_files_takes_a_pick_and_steps_past(connect, 
     preview = await client.call("preview_undo")
     assert preview["turn"] == "shuffle"
     assert [(it["path"], it["byCommand"]) for it in preview["files"]] == [
+        (".git", True),
         ("a", True),
         ("new", True),
         ("old", True),
     ]
-    assert "git's state moved" in preview["notCovered"][0]
+    assert "index" in preview["files"][0]["diff"]
     assert "does not offer" in await client.refusal("undo", previewId=preview["previewId"], paths=["b"])
     assert (await client.call("undo", previewId=preview["previewId"], paths=["new", "old"]))["unfinished"]
 
     preview = await client.call("preview_undo")
-    assert [it["path"] for it in preview["files"]] == ["a"]
+    assert [it["path"] for it in preview["files"]] == [".git", "a"]
     await client.call("undo", previewId=preview["previewId"], stepPast=True)
     assert "no file changes" in await client.refusal("preview_undo")
     assert sorted(path.name for path in project.glob("[!.]*")) == ["a", "old"]

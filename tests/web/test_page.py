@@ -120,7 +120,7 @@ def test_undo_marks_a_commands_files_and_lets_them_be_picked(page, serve, api, p
 
     press(page, "Undo")
     dialog = page.get_by_role("dialog")
-    for words in ("make two", "perhaps by you", "git's state moved"):
+    for words in ("make two", "perhaps by you", "restore .git"):
         expect(dialog).to_contain_text(words)
     dialog.get_by_role("checkbox", name="delete b").uncheck()
     dialog.get_by_role("button", name="Undo").click()

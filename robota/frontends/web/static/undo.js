@@ -14,6 +14,9 @@ const some = (items, draw) => [
 /** A path wraps between its folders, so that the file's name stays in one piece. */
 const pathParts = (path) => path.split(/(?<=\/)/).map((part) => h("span.part", part));
 
+/** Its diff is a few lines on the branches, the index and the stash. */
+const isGit = ({ path }) => path.split("/").at(-1) === ".git";
+
 function fileRow(file, checkbox, open) {
   const diff = h("div");
   const show = (shown) => {
@@ -56,7 +59,7 @@ export async function reverse(action, label) {
   };
   // With several files the diffs start folded, or the first one would hide the other files.
   const row = (file) =>
-    fileRow(file, h("input", { type: "checkbox", checked: picked.has(file.path), onchange: ({ target }) => pick(file.path, target) }), offered === 1);
+    fileRow(file, h("input", { type: "checkbox", checked: picked.has(file.path), onchange: ({ target }) => pick(file.path, target) }), offered === 1 || isGit(file));
   const pickable = new Set(doubtful.map(({ path }) => path));
   const body = h("div.body",
     turn && h("p", "The turn: ", h("q", turn.slice(0, 500))),
