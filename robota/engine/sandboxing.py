@@ -6,10 +6,11 @@ from pathlib import Path
 
 from robota.core.errors import RobotaError
 from robota.core.modes import Mode
-from robota.execution.sandbox.backend import Backend, Confinement
+from robota.execution.sandbox.backend import Backend, Confinement, MayDrop
 from robota.permissions.gate import Gate
 from robota.permissions.placement import Placement
 from robota.settings.resolved import Settings
+from robota.system.paths import data_dir, names_in, real
 
 
 class Sandboxing:
@@ -39,6 +40,15 @@ class Sandboxing:
         return own if is_new or os.path.lexists(own) else path
 
 
+def finish_git_after_kill(root: Path) -> list[str]:
+    """Returns what the user must be told."""
+    if not names_in(data_dir() / "git/running"):
+        return []
+    from robota.execution.sandbox.git_copy.private_copy import finish_after_kill
+
+    return finish_after_kill(real(root))
+
+
 def confinement(
     gate: Gate, settings: Settings, mode: Mode, placement: Placement | None = None, logs: Path | None = None
 ) -> Confinement:
@@ -54,6 +64,6 @@ def confinement(
         readable=[*gate.opened_for_reading, *(settings.root / os.path.expanduser(it) for it in sandbox.read)],
         passed=sandbox.pass_env,
         logs=logs,
-        git_places=[*map(Path, placement.git_places)] if placement else (),
-        tracking=placement.tracking if placement else frozenset(),
+        writes_git=mode.sandboxed,
+        may_drop=placement.may_drop if placement else MayDrop(),
     )

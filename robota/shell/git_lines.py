@@ -1,27 +1,14 @@
-"""What a git command does to its repository, as far as the sandbox needs to know."""
+"""What a git command would destroy for good, as far as its words tell."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from robota.shell.lines import ANYWHERE, Command
+from robota.shell.lines import Command
 from robota.shell.syntax import Word
 from robota.shell.wrappers import split_git
 
-# These write git's data, and with the options allowed below they run no program that the line chooses.
-_EVERYDAY = {
-    *("add", "commit", "branch", "switch", "checkout", "restore", "reset", "mv", "rm", "stash", "tag"),
-    *("merge", "rebase", "cherry-pick", "revert", "am", "notes", "update-index", "update-ref"),
-    *("gc", "prune", "pack-refs", "repack"),
-}
-_WRITE_WITH = {"apply": "--index --cached -3 --3way -N", "reflog": "expire delete drop"}
-_TRACKING = {"branch", "switch", "checkout"}  # these keep a branch's upstream in the configuration
-_WRITE_NO_NAMED_FILE = _TRACKING | {"add", "commit", "merge", "tag"}
-_TAKE_ANY_WORD = {"add", "commit", "mv", "rm", "restore"}  # no option of theirs runs a program or loses work
-_TAKE_TEXT = ("-m", "--message", "-b", "-c", "--")
-_RUN_A_PROGRAM = {"rebase": "-x --exec -s --strategy", "merge": "-s --strategy"}
-_RUN_A_PROGRAM |= dict.fromkeys(("cherry-pick", "revert"), "--strategy")
+_ALL_STASHES = 1_000_000
 _LOSE_WORK = {  # by subcommand: the options or words with which it destroys what undo does not keep
     "branch": "-D -M -C -f --force",
     "checkout": "-B",
@@ -34,65 +21,25 @@ _LOSE_WORK = {  # by subcommand: the options or words with which it destroys wha
     "repack": "-a -d",
     "clean": "-x -X",
 }
-_HARMLESS_SETTING = re.compile(
-    r"(user\.(name|email)|commit\.gpgsign|(color|advice)\.[\w.]+|core\.quotepath|merge\.conflictstyle)=.*"
-    r"|((core|sequence)\.editor|core\.pager|GIT_(SEQUENCE_)?EDITOR|EDITOR|(GIT_)?PAGER)=(true|:|cat)"
-    r"|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)=.*|GIT_MERGE_AUTOEDIT=no|(LANG|LC_ALL|TZ)=[\w./-]*",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, slots=True)
 class GitCommand:
-    verb: str
-    places: frozenset[str]  # where it looks for its repository
-    writes: bool  # it needs git's data to be writable
-    is_known: bool  # nothing in it could run a program of the line's choosing
-    loses: str = ""  # why undo might not bring back what it destroys
-
-    @property
-    def is_everyday(self) -> bool:
-        """Whether it may stand in a line for which git's data is writable."""
-        return self.is_known and (self.writes or self.verb == "clean")
-
-    @property
-    def tracks_branches(self) -> bool:
-        return self.verb in _TRACKING
-
-    @property
-    def writes_named_files(self) -> bool:
-        return self.verb not in _WRITE_NO_NAMED_FILE
+    loses: str  # why undo might not bring back what it destroys; empty if it would
+    drops_refs: bool  # it says that it deletes or replaces a branch or a tag
+    drops_stashes: int  # how many, at most
 
 
 def read_git(command: Command) -> GitCommand | None:
     """None if it is another program. Reading commands, such as `git branch -a`, are the caller's to tell."""
     if command.program != "git":
         return None
-    options, rest = split_git(command.words[1:])
+    _, rest = split_git(command.words[1:])
     verb, arguments = (rest[0].text, rest[1:]) if rest else ("", ())
-    places = command.places
-    for option in options:
-        if option[0].text == "-C":
-            unsure = option[-1].computed or option[-1].globs
-            places = frozenset(
-                ANYWHERE if unsure or not p else os.path.join(p, option[-1].text) for p in places
-            )
-    is_known = (
-        command.words[0].text == "git"
-        and not (command.hides or command.alters or ANYWHERE in places)
-        and all(_HARMLESS_SETTING.fullmatch(word.text) for word in command.assignments)
-        and all(map(_is_harmless, options))
-        and not _has(arguments, f"--output {_RUN_A_PROGRAM.get(verb, '')}")
-        and (verb in _TAKE_ANY_WORD or not _may_be_an_option(arguments))
-    )
-    writes = verb in _EVERYDAY or _has(arguments, _WRITE_WITH.get(verb, ""))
-    return GitCommand(verb, places, writes, is_known, _loses(verb, arguments))
-
-
-def _is_harmless(option: Sequence[Word]) -> bool:
-    if option[0].text == "-c":
-        return bool(_HARMLESS_SETTING.fullmatch(option[-1].text))
-    return option[0].text in ("-C", "--no-pager", "-P", "--no-optional-locks", "--literal-pathspecs")
+    loses = _loses(verb, arguments)
+    applies_stash = verb == "stash" and _has(arguments, "pop branch")
+    stashes = _ALL_STASHES if loses and verb in ("stash", "reflog", "update-ref") else int(applies_stash)
+    return GitCommand(loses, bool(loses) and verb in ("branch", "tag", "update-ref"), stashes)
 
 
 def _loses(verb: str, arguments: Sequence[Word]) -> str:
@@ -111,17 +58,6 @@ def _before_paths(arguments: Sequence[Word]) -> Sequence[Word]:
         at for at, text in enumerate(texts) if text == "--" and not (at and texts[at - 1].startswith("-"))
     )
     return arguments[: next(ends, len(texts))]
-
-
-def _may_be_an_option(arguments: Sequence[Word]) -> bool:
-    """Whether a word that is known only when the line runs could turn out to be an option."""
-    before = ""
-    for word in _before_paths(arguments):
-        is_quoted = word.raw.startswith('"') and word.raw.endswith('"') and "@" not in word.raw[:4]
-        if (word.computed or word.globs) and not (is_quoted and before in _TAKE_TEXT):
-            return True
-        before = word.text
-    return False
 
 
 def _has(arguments: Sequence[Word], listed: str) -> bool:

@@ -11,6 +11,7 @@ from robota.engine.questions import Questions
 from robota.engine.recording import Recorder
 from robota.engine.requests import choosing
 from robota.engine.requests.model_choice import ModelChoice
+from robota.engine.sandboxing import finish_git_after_kill
 from robota.engine.services import Services
 from robota.engine.watching.activity import Activity
 from robota.engine.watching.enforcer import Enforcer
@@ -73,6 +74,7 @@ def open_session(
     agent = Agent(services, policy, session, model)
 
     notices += _answer_open_calls(log)
+    notices += finish_git_after_kill(settings.root)  # first, so that the check sees those commits
     notices += session.monitor.recover(
         lambda it: Activity.restored(it, policy.gate, settings.modes, policy.mode)
     )

@@ -94,7 +94,11 @@ class CallExecutor:
 
         def follow(id: int) -> None:
             session.monitor.follow(job := Activity(call, scope, is_job=True))
-            session.jobs.when_ended(id, lambda _: session.monitor.end(job))
+            session.jobs.when_ended(id, lambda _: end(job))
+
+        async def end(job: Activity) -> None:
+            await self._settle_sandbox()  # the job's commits have to be there for the check
+            await session.monitor.end(job)
 
         activity = Activity(call, scope, judged.line, undoable=True, outcome=pending.outcome)
         async with session.monitor.watching(activity):
@@ -107,8 +111,7 @@ class CallExecutor:
         session, events, backend = self._session, self._events, self._sandbox.backend
         placement = self._policy.gate.placement(judged)
         if not (isinstance(judged.access, ShellLine) and placement.confined):
-            if backend.is_busy:  # a job may have planted something for this call's git
-                report_planted(session, events, await asyncio.to_thread(backend.sweep))
+            await self._settle_sandbox()
             await run(replace(context, on_job=partial(follow_job, session, events, None)))
             return
         from robota.engine.calls.sandboxed import SandboxedCommand
@@ -132,6 +135,11 @@ class CallExecutor:
             notices = [] if command.is_job else await command.leave()
         pending.result = await command.explained(pending.result, notices)
         pending.outcome.blocked = command.blocked
+
+    async def _settle_sandbox(self) -> None:
+        """Carry over what jobs did with git so far, and disarm what they planted for a git outside."""
+        if (backend := self._sandbox.backend).is_busy:
+            report_planted(self._session, self._events, await asyncio.to_thread(backend.sweep))
 
     async def _change_file(
         self, pending: PendingCall, prepared: Prepared, context: CallContext, change: FileChange, run: RunTool

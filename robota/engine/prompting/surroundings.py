@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,16 @@ from robota.system.paths import real, shorten
 from robota.system.text import clean, count
 
 _STATUS_LINES = 10
-_GIT_IN_AUTO = "Git can commit, branch and the like only in a line of nothing but git and reading commands."
+_GIT_IN_AUTO = "All of git works, but its configuration and hooks are the sandbox's own."
+_OPERATIONS = {  # by what git keeps while one is unfinished
+    "rebase-merge": "rebase",
+    "rebase-apply/rebasing": "rebase",
+    "rebase-apply/applying": "git am",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "BISECT_LOG": "bisect",
+}
 _NETWORK = {
     False: "There is no network.",
     True: "The network is open.",
@@ -53,11 +62,21 @@ class Surroundings:
         lines = [
             time.strftime("Date: %Y-%m-%d"),
             f"Branch: {git.branch(tree)}" if tree else "",
+            *(_git_situation(tree) if tree else ()),
             _virtual_environment(settings),
             "The user can be asked." if can_ask else "Nobody can be asked: what needs approval is denied.",
             gate.unasked(mode),
         ]
         return "\n".join(filter(None, lines))
+
+
+def _git_situation(tree: Path) -> Iterator[str]:
+    own, common = git.directories(tree)
+    if own != common:
+        main = real(common).parent if real(common).name == ".git" else real(common)
+        yield f"This is a linked worktree of {shorten(main)}. They share branches and the stash."
+    for operation in dict.fromkeys(it for name, it in _OPERATIONS.items() if os.path.exists(own / name)):
+        yield f"A {operation} is in progress."
 
 
 def _sandbox(gate: Gate, mode: Mode) -> str:
@@ -71,7 +90,8 @@ def _sandbox(gate: Gate, mode: Mode) -> str:
         sentences.append("Commands share a localhost of their own; the user opens a port of it with /port.")
     sentences.append(_GIT_IN_AUTO if mode.sandboxed else ".git is read-only.")
     if leaving := ", ".join(gate.leaving_sandbox(mode)):
-        sentences.append(f"Give these a line of their own, as they run outside: {leaving}.")
+        others = ", and take the rest of their line with them if the user agrees" if mode.sandboxed else ""
+        sentences.append(f"These are best given a line of their own, as they run outside{others}: {leaving}.")
     sentences.append("For anything else that must run outside, set outsideSandbox.")
     return " ".join(sentences)
 

@@ -1,7 +1,7 @@
 """What robota asks of a sandbox. A back end is given patterns and intentions, and finds its own means."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
@@ -30,6 +30,13 @@ class PathSet(Protocol):
         """What the patterns come to just now. It walks the workspace, so call it in a thread."""
 
 
+class MayDrop(NamedTuple):
+    """What of the user's a command may take out of the repository, since its line says so."""
+
+    refs: bool = False  # tags, and branches whose commits no other one has
+    stashes: int = 0  # how many
+
+
 @dataclass(frozen=True, slots=True)
 class Confinement:
     """What one command may reach."""
@@ -42,8 +49,8 @@ class Confinement:
     readable: Sequence[Path] = ()  # although they lie in the home, of which only toolchains show
     passed: Sequence[str] = ()  # variables that it gets although they look like secrets; `*` is a wildcard
     logs: Path | None = None  # of the session's jobs, which the command may read
-    git_places: Sequence[Path] = ()  # the command may write the data of the repositories that hold these
-    tracking: frozenset[str] = frozenset()  # its git verbs, if it may need to record a branch's upstream
+    writes_git: bool = False  # what it does to git's data is carried over. Otherwise `.git` is read-only
+    may_drop: MayDrop = field(default_factory=MayDrop)
 
 
 @dataclass(frozen=True, slots=True)

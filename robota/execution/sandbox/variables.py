@@ -1,12 +1,9 @@
 """The environment variables by which programs find their way in the sandbox, and those that stay outside."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 
-from robota.system.paths import real
 from robota.system.secret_names import looks_secret, without_logins
 
 WITHHELD = "ROBOTA_WITHHELD"  # lists the variables that were left out
@@ -77,11 +74,3 @@ def public_parts(environment: Mapping[str, str], withheld: Sequence[str]) -> dic
     public = {name: value for name, value in sources.items() if not looks_secret(name, value)}
     counted = [name for name in withheld if name.startswith("GIT_CONFIG_")]  # git fails if one is missing
     return dict.fromkeys(counted, "") | public
-
-
-def for_writing_git(environment: Mapping[str, str], writable: Sequence[Path]) -> dict[str, str]:
-    """A `git` or `tail` of the project's must not get to write git's data, and nothing outlives the line."""
-    entries = os.get_exec_path(environment)
-    entries.sort(key=lambda entry: not os.path.isabs(entry) or any(map(real(entry).is_relative_to, writable)))
-    settings = f"{environment.get('GIT_CONFIG_PARAMETERS', '')} 'gc.auto=0' 'maintenance.auto=false'"
-    return {"PATH": os.pathsep.join(entries), "GIT_CONFIG_PARAMETERS": settings.strip()}

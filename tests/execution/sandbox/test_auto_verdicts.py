@@ -18,9 +18,7 @@ def placed(project, command, **rules):
     gate = make_gate(project, **rules)
     judged = gate.judge("Bash", ShellLine(command, str(project)), MODES["auto"])
     place = gate.placement(judged)
-    return str(
-        judged.decision.verdict
-    ), "git" if place.git_places else "inside" if place.confined else "outside"
+    return str(judged.decision.verdict), "inside" if place.confined else "outside"
 
 
 @pytest.mark.parametrize(
@@ -34,32 +32,42 @@ def placed(project, command, **rules):
         (("allow", "inside"), ["git rebase -x make main", "git rebase --exe=make", "git merge -sours a"]),
         (("allow", "inside"), ["git -c core.hooksPath=h commit", "PATH=bin git add .", "./git add ."]),
         (("allow", "inside"), ["git branch $FLAG a", "git rebase --onto -- -x make", "git config a.b c"]),
-        (("allow", "git"), ["git add -A && git commit -m x 2>&1 | tail -3; echo $?", "git branch -d a"]),
-        (("allow", "git"), ['git stash push -m "$NAME"', "git reset --hard", "git checkout -b fix-Bug"]),
+        (("allow", "inside"), ["git add -A && git commit -m x 2>&1 | tail -3; echo $?", "git branch -d a"]),
+        (("allow", "inside"), ['git stash push -m "$NAME"', "git reset --hard", "git checkout -b fix-Bug"]),
         (
-            ("ask", "git"),
+            ("ask", "inside"),
             ["git branch -D a", "git branch --del --forc a", "git branch -df a", "git tag -d v1"],
         ),
         (
-            ("ask", "git"),
+            ("ask", "inside"),
             ["git stash drop", "git stash clear", "git gc --prune=now", "git reset --hard HEAD~2"],
         ),
-        (("allow", "git"), ["git checkout -- . && git clean -fd"]),
-        (("ask", "git"), ["git reset --hard && git clean -fdx"]),
+        (("allow", "inside"), ["git checkout -- . && git clean -fd"]),
+        (("ask", "inside"), ["git reset --hard && git clean -fdx"]),
         (("ask", "inside"), ["git clean -fdx", "git clean -fX"]),
         (("ask", "outside"), ["git push", "git pull 2>&1 | tail", "gh pr list", "docker ps", "git fetch -q"]),
-        (("deny", "inside"), ["make && git commit -m x", "git add . > log", "git commit -m $(make)"]),
-        (("deny", "inside"), ["git commit -m x && git push", "gh pr view | python x.py"]),
+        (("allow", "inside"), ["make && git commit -m x", "git add . > log", "git commit -m $(make)"]),
+        (("ask", "outside"), ["git commit -m x && git push", "gh pr view | python x.py"]),
     ],
 )
 def test_where_a_line_runs_and_whether_it_asks(project, expected, commands):
     assert {command: placed(project, command) for command in commands} == dict.fromkeys(commands, expected)
 
 
-def test_a_mixed_line_is_told_to_split_and_rules_still_hold(project):
-    assert "Split it" in decide(make_gate(project), "make && git add .", "auto").explain()
+@pytest.mark.parametrize(
+    ("allow", "expected"),
+    [(["Bash"], "ask"), (["Bash(make *)", "Bash(git push *)"], "ask"), (["Bash(make && git push)"], "allow")],
+)
+def test_no_wildcard_takes_a_confined_command_outside_with_a_push(project, allow, expected):
+    decision = decide(make_gate(project, allow=allow), "make && git push", "auto")
+
+    assert str(decision.verdict) == expected
+    assert expected == "allow" or "outside the sandbox" in decision.explain()
+
+
+def test_rules_still_hold(project):
     assert placed(project, "git push | tail", allow=["Bash(git push *)"]) == ("allow", "outside")
-    assert placed(project, "git branch -D a", allow=["Bash(git branch *)"]) == ("allow", "git")
+    assert placed(project, "git branch -D a", allow=["Bash(git branch *)"]) == ("allow", "inside")
     assert placed(project, "git commit", deny=["Bash(git commit *)"])[0] == "deny"
     assert placed(project, "make > $OUT", deny=["Edit(Makefile)"])[0] == "ask"
 

@@ -1,7 +1,6 @@
 """Running a command under bubblewrap, which holds it to the rules whatever it does inside."""
 
 import fcntl
-import hashlib
 import os
 import shutil
 import stat
@@ -27,7 +26,6 @@ from robota.execution.sandbox.bubblewrap.run import BubblewrapRun, RunPlan
 from robota.execution.sandbox.homes import claim_home
 from robota.execution.sandbox.toolchains import Toolchains
 from robota.system import git
-from robota.system.atomic import write_atomically
 from robota.system.paths import data_dir, real
 from robota.system.scanning import one_look
 
@@ -51,7 +49,7 @@ class Bubblewrap:
         self._lock = threading.RLock()
         self._cleanup = ExitStack()
         self._directory: Path | None = None
-        self._project = ProjectMounts(self._own_file, self._holding)
+        self._project = ProjectMounts()
         self._running: list[RunPlan] = []
 
     def check(self, workspace: Sequence[Path] = ()) -> str:
@@ -194,14 +192,6 @@ class Bubblewrap:
         powers = [word for name in _OVER_FILES if owners for word in ("--cap-add", name)]
         return [*entry, self._program, *_ISOLATION, *powers]
 
-    def _own_file(self, key: bytes) -> Path:
-        return self._own_directory() / _digest(key)
-
-    def _holding(self, content: bytes) -> Path:
-        if not (path := self._own_file(b"\0" + content)).exists():
-            write_atomically(path, content)
-        return path
-
     def _own_directory(self) -> Path:
         """It lasts for the session, and lies where no command can swap it for a link."""
         if self._directory is None:
@@ -302,7 +292,3 @@ def _new_directory(until: ExitStack) -> Path:
         lock(until, made, fcntl.LOCK_SH)
     (made / "tmp").mkdir()
     return made
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]

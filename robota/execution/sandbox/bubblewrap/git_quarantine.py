@@ -7,11 +7,13 @@ obeys its configuration as soon as someone runs git there, or `git status` above
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from robota.execution.sandbox.bubblewrap.layout import children, stamp
+from robota.execution.sandbox.git_copy.operations import STORED_COMMANDS
+from robota.execution.sandbox.git_copy.private_copy import submodules_of
 from robota.system import git, git_config
 from robota.system.paths import data_dir, real, shorten
 from robota.system.scanning import Entries, Picked, Scanner, look_again
@@ -23,12 +25,6 @@ _PLAIN_SETTING = re.compile(  # what `git init` and `git clone` write
 )
 _LEADS_ELSEWHERE = ("commondir", "config.worktree", "modules", "worktrees", "remotes")
 _WRITTEN_IN_PLACE = ("logs", "rebase-", "sequencer")  # git follows a link in these when it writes
-# An unfinished rebase or cherry-pick stores the commands and the merge program that it will go on with.
-_UNFINISHED = {
-    "rebase-merge/git-rebase-todo": re.compile(rb"^\s*(?:exec|x)\s.*", re.MULTILINE),
-    "rebase-merge/strategy": re.compile(rb"\A(?!(?:ort|recursive)\n?\Z).+", re.DOTALL),
-    "sequencer/opts": re.compile(rb"strategy\s*=(?! (?:ort|recursive)$).*|include", re.I | re.MULTILINE),
-}
 
 
 class Watch:
@@ -36,6 +32,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.known: dict[Path, object] = {}  # each `.git` and each bare repository, with its state
+        self.new_trees: list[Path] = []  # worktrees and submodules, for the caller to take
         self._absent: list[Path] = []
         self._scanner = Scanner(self._pick)
         self._data_dir = str(real(data_dir()))
@@ -54,9 +51,13 @@ class Watch:
         """Set aside whatever is new and dangerous, and say so."""
         notices = [_set_aside(path) for path in self._absent if os.path.lexists(path)]
         for path in self._find(folders, accepting=False):
-            if path in self.known and (path.name == ".git" or self.known[path] == _state(path)):
+            if self.known.get(path) == _state(path):
                 continue
-            if self._is_new_worktree(path) or _is_plain(path):
+            if self._is_registered(path):
+                self.known[path] = _state(path)
+                self.new_trees.append(path.parent)
+                continue
+            if _is_plain(path):
                 continue
             if path.name != ".git":
                 notices.append(_set_aside(path / "HEAD"))
@@ -66,16 +67,17 @@ class Watch:
             notices.append(_set_aside(path))
         return notices
 
-    def _is_new_worktree(self, path: Path) -> bool:
-        """Whether a known repository lists it, which no confined command can bring about."""
+    def _is_registered(self, path: Path) -> bool:
+        """Whether it leads to a worktree or a submodule of a known repository, which only robota can add."""
         if path.name != ".git" or path.is_symlink() or not path.is_file():
             return False
         own = real(git.directories(path.parent).own)
-        commons = (real(git.directories(each.parent).common) for each in self.known if each.name == ".git")
+        marks = (each for each in self.known if each.name == ".git" and each != path)
+        commons = {real(git.directories(each.parent).common) for each in marks}
         with suppress(OSError):
             if any(own.parent == common / "worktrees" for common in commons):
                 return real(own / (own / "gitdir").read_text(errors="replace").strip()) == path
-        return False
+        return any(own in submodules_of(it, ["", *_worktrees(it)]) for it in commons if it in own.parents)
 
     def _find(self, folders: Sequence[Path], accepting: bool) -> list[Path]:
         def retry(folder: str) -> bool:
@@ -95,10 +97,10 @@ class Watch:
         return Picked(found, [path for path in folders if path not in (self._data_dir, "/proc", "/sys")])
 
 
-def stored_commands(directory: Path) -> dict[Path, set[bytes]]:
+def _stored_commands(directory: Path) -> dict[Path, set[bytes]]:
     """The programs that its unfinished work would run, and the links that git would write through."""
     found = {
-        directory / name: _commands_in(directory / name, pattern) for name, pattern in _UNFINISHED.items()
+        directory / name: _commands_in(directory / name, pattern) for name, pattern in STORED_COMMANDS.items()
     }
     folders = [str(directory)]
     for folder in folders:  # the loop appends to the list
@@ -111,11 +113,6 @@ def stored_commands(directory: Path) -> dict[Path, set[bytes]]:
     return found
 
 
-def sweep_stored_commands(directory: Path, before: Mapping[Path, set[bytes]]) -> list[str]:
-    now = stored_commands(directory)
-    return [_set_aside(path) for path, found in now.items() if found - before.get(path, set())]
-
-
 def _commands_in(path: Path, pattern: re.Pattern[bytes]) -> set[bytes]:
     if path.parent.is_symlink() or not os.path.lexists(path):
         return set()
@@ -125,7 +122,13 @@ def _commands_in(path: Path, pattern: re.Pattern[bytes]) -> set[bytes]:
     return {b"no plain file"}
 
 
+def _worktrees(common: Path) -> list[str]:
+    return [f"worktrees/{path.name}/" for path in children(common / "worktrees")]
+
+
 def _state(directory: Path) -> object:
+    if directory.name == ".git":  # a known folder is behind a mount
+        return (directory.is_symlink(), directory.is_dir(), git.read_file(directory))
     parts = [directory / name for name in ("config", "hooks", *_LEADS_ELSEWHERE)]
     return [stamp(path) for path in (*parts, *children(directory / "hooks"))]
 
@@ -145,7 +148,7 @@ def _is_plain(directory: Path) -> bool:
         settings = git_config.configuration(Path("/"), config) if config.exists() else []
     except OSError:
         return False
-    is_idle = not any(stored_commands(directory).values())
+    is_idle = not any(_stored_commands(directory).values())
     return is_idle and all(_PLAIN_SETTING.fullmatch(each.key) for each in settings)
 
 
