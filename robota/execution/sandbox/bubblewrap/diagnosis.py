@@ -118,8 +118,6 @@ def _write_causes(line: str, result: CommandResult, layout: Layout) -> Iterator[
     paths = _paths(line, result.directory)
     if held := [path for path in paths if layout.at(path) in (MountKind.READ_ONLY, MountKind.MASKED)]:
         yield _read_only(held[0], layout, result)
-        if "unable to unlink" in line:
-            yield Hint("Git could not update it, so it may now show as changed. Do not commit that change.")
     elif fixed := [path for path in paths if path in layout]:
         yield Hint(f"The user's sandbox fixes {shorten(fixed[0])} in place, as it holds a protected path.")
 
@@ -133,10 +131,8 @@ def _read_only(path: Path, layout: Layout, result: CommandResult) -> BlockedPath
     name, git_limit = shorten(path), result.git_limit
     if layout.at(path) is MountKind.MASKED:
         return _hidden(path, is_write=True)
-    if ".git" in path.parts:
+    if ".git" in path.parts and git_limit:
         limit = f".git is read-only for this line: {git_limit}"
-        if not git_limit or {"hooks", "config", "config.lock", "worktrees", "modules"} & set(path.parts):
-            limit = f"git's configuration and hooks are read-only: {name}"
         return BlockedPath(f"In the user's sandbox, {limit}.{_way_out(result)}", path, "git")
     if any(layout.get(parent) is MountKind.WRITABLE for parent in path.parents):
         text = f"{name} is read-only in the user's sandbox: it is protected, or a rule denies changing it."

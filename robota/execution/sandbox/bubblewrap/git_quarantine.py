@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from robota.execution.sandbox.bubblewrap.layout import children, stamp
+from robota.execution.sandbox.git_copy.folder import Folder
+from robota.execution.sandbox.git_copy.objects import stop_borrowing
 from robota.execution.sandbox.git_copy.operations import STORED_COMMANDS
 from robota.execution.sandbox.git_copy.private_copy import submodules_of
 from robota.system import git, git_config
@@ -58,6 +60,8 @@ class Watch:
                 self.new_trees.append(path.parent)
                 continue
             if _is_plain(path):
+                with suppress(OSError):  # then it goes on borrowing, which works as well
+                    stop_borrowing(Folder(path), lambda lender: lender.parent in self._commons())
                 continue
             if path.name != ".git":
                 notices.append(_set_aside(path / "HEAD"))
@@ -72,12 +76,15 @@ class Watch:
         if path.name != ".git" or path.is_symlink() or not path.is_file():
             return False
         own = real(git.directories(path.parent).own)
-        marks = (each for each in self.known if each.name == ".git" and each != path)
-        commons = {real(git.directories(each.parent).common) for each in marks}
+        commons = self._commons(without=path)
         with suppress(OSError):
             if any(own.parent == common / "worktrees" for common in commons):
                 return real(own / (own / "gitdir").read_text(errors="replace").strip()) == path
         return any(own in submodules_of(it, ["", *_worktrees(it)]) for it in commons if it in own.parents)
+
+    def _commons(self, without: Path | None = None) -> set[Path]:
+        marks = (each for each in self.known if each.name == ".git" and each != without)
+        return {real(git.directories(each.parent).common) for each in marks}
 
     def _find(self, folders: Sequence[Path], accepting: bool) -> list[Path]:
         def retry(folder: str) -> bool:

@@ -1,7 +1,6 @@
 """The mounts of one command: what it finds at each path."""
 
 import os
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
@@ -40,15 +39,15 @@ class Layout(dict[Path, MountKind]):
             if os.path.exists(path) and path not in self and self.at(path) in REPLACED:
                 self[path] = MountKind.READ_ONLY
 
-    def protect(self, path: Path, placeholders: MountPlaceholders, content: bytes | None = None) -> None:
-        """Make it read-only. If it is absent, its placeholder is a directory, or a file with `content`."""
+    def protect(self, path: Path, placeholders: MountPlaceholders) -> None:
+        """Make it read-only. If it is absent, an empty directory takes its place."""
         given, path = path, real(path)
         if given != path or path.is_symlink():
             for link in filter(os.path.islink, (given, *given.parents)):
                 self.freeze(real(link.parent))  # nothing can be mounted on a link, so it could be replaced
         while not os.path.isdir(path.parent):
-            path, content = path.parent, None
-        if self.at(path) is MountKind.WRITABLE and placeholders.occupy(path, content):
+            path = path.parent
+        if self.at(path) is MountKind.WRITABLE and placeholders.occupy(path):
             self[path] = MountKind.READ_ONLY
 
     def freeze(self, directory: Path, *, except_hidden: bool = False) -> None:
@@ -126,11 +125,9 @@ def links_on_the_way(path: Path, most: int = 40) -> Iterator[tuple[Path, str]]:
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
-    """A value that changes whenever the file does. None if it is absent, or an empty placeholder."""
+    """A value that changes whenever the file does. None if it is absent."""
     try:
         status = path.stat()
     except OSError:
-        return None
-    if status.st_mode & stat.S_ISVTX and not status.st_size and stat.S_ISREG(status.st_mode):
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns

@@ -7,7 +7,6 @@ last to leave removes it. The sticky bit tells it from something of the user's, 
 import fcntl
 import os
 import stat
-import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -23,13 +22,13 @@ class MountPlaceholders:
     def empty(self) -> list[Path]:
         return [path for path in self._held if not names_in(path)]
 
-    def occupy(self, path: Path, content: bytes | None = None) -> bool:
-        """Make an empty directory, or a file with `content`. False if nothing can be created there."""
+    def occupy(self, path: Path) -> bool:
+        """Make an empty directory. False if nothing can be created there."""
         while not (path in self._held and _is_at(self._held[path], path)):
             try:
-                _create(path, content)
+                _create(path)
             except FileExistsError:
-                if not _is_placeholder(path, is_file=content is not None):
+                if not _is_placeholder(path):
                     return True
             except PermissionError:
                 if path.parent.stat().st_uid == os.getuid():  # a command could give itself the right
@@ -37,7 +36,7 @@ class MountPlaceholders:
                 return False
             with suppress(FileNotFoundError):
                 self._held[path] = descriptor = os.open(path, os.O_RDONLY)
-                self._cleanup.callback(_vacate, path, descriptor, content)
+                self._cleanup.callback(_vacate, path, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_SH)
         return True
 
@@ -52,38 +51,30 @@ def lock(until: ExitStack, directory: Path, how: int) -> None:
     fcntl.flock(descriptor, how)
 
 
-def _create(path: Path, content: bytes | None) -> None:
+def _create(path: Path) -> None:
     if os.path.lexists(path):
         raise FileExistsError(path)
-    if content is None:
-        path.mkdir(0o1777)
-        return
-    with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as file:  # git must never see it empty
-        file.write(content)
-        os.fchmod(file.fileno(), 0o1644)
-        os.link(file.name, path)
+    path.mkdir(0o1777)
 
 
-def _vacate(path: Path, descriptor: int, content: bytes | None) -> None:
+def _vacate(path: Path, descriptor: int) -> None:
     with suppress(OSError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         if _is_at(descriptor, path):
-            if names_in(path) if content is None else path.read_bytes() != content:
+            if names_in(path):
                 # It has come into use, for saved rules perhaps.
                 path.chmod(stat.S_IMODE(path.stat().st_mode) & ~stat.S_ISVTX)
-            elif content is None:
-                path.rmdir()
             else:
-                path.unlink()
+                path.rmdir()
     os.close(descriptor)
 
 
-def _is_placeholder(path: Path, is_file: bool) -> bool:
+def _is_placeholder(path: Path) -> bool:
     try:
         mode = path.lstat().st_mode
     except FileNotFoundError:
         return True  # another robota has just removed it
-    return (stat.S_ISREG if is_file else stat.S_ISDIR)(mode) and bool(mode & stat.S_ISVTX)
+    return stat.S_ISDIR(mode) and bool(mode & stat.S_ISVTX)
 
 
 def _is_at(descriptor: int, path: Path) -> bool:

@@ -11,9 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from robota.execution.sandbox.git_copy.folder import Folder
+from robota.execution.sandbox.git_copy.folder import Content, Folder
 from robota.execution.sandbox.git_copy.plumbing import GitDirectory
 from robota.system import git
+from robota.system.paths import data_dir
+from robota.system.paths import real as real_path
 
 _LOOSE = re.compile(r"objects/[0-9a-f]{2}/([0-9a-f]{38}|[0-9a-f]{62})")
 _PACK = re.compile(r"objects/pack/(pack|loose)-[0-9a-f]+\.pack")
@@ -37,6 +39,23 @@ def carry_objects(copy: Folder, real: GitDirectory) -> list[str]:
                     copy.remove(f"{name[:-5]}.{suffix}")
                 copy.remove("objects/pack/multi-pack-index")
     return damaged
+
+
+def stop_borrowing(directory: Folder, may_lend: Callable[[Path], bool]) -> None:
+    """A clone of a copy borrows objects as that does. Give it its own, as it would have outside."""
+    lenders = os.fsdecode(directory.data("objects/info/alternates")).splitlines()
+    ours = [
+        it for it in lenders if it.startswith(f"{real_path(data_dir())}/git/") and may_lend(real_path(it))
+    ]
+    for lender in (Folder(real_path(each).parent) for each in ours):
+        for name in lender.stamps("objects/"):
+            if not name.startswith("objects/info/") and (content := lender.read(name)):
+                directory.write(name, content)
+        lenders += os.fsdecode(lender.data("objects/info/alternates")).splitlines()
+    if ours and (others := "".join(f"{each}\n" for each in lenders if each not in ours)):
+        directory.write("objects/info/alternates", Content(os.fsencode(others)))
+    elif ours:
+        directory.remove("objects/info/alternates")
 
 
 def carry_large_file(copy: Folder, name: str, real: Path) -> bool:

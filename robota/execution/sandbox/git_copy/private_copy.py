@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from robota.execution.sandbox.backend import MayDrop
-from robota.execution.sandbox.git_copy import config, names
+from robota.execution.sandbox.git_copy import config, names, objects
 from robota.execution.sandbox.git_copy.carry_over import CarryOver, DamagedCopy
 from robota.execution.sandbox.git_copy.catch_up import CatchUp
 from robota.execution.sandbox.git_copy.folder import Content, Folder, Stamps
@@ -202,6 +202,8 @@ class PrivateCopy:
         self.enter(use := Use(writable, {"": str(self.common)}))
         shutil.rmtree(self.folder.path)
         parent.move_out(name, self.folder.path)
+        objects.stop_borrowing(self.folder, lambda lender: any(map(lender.is_relative_to, writable)))
+        self.folder.remove("info/exclude")  # git's template
         return self.carry_over(is_new_clone=True) + self.leave(use)
 
 

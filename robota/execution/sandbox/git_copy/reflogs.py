@@ -71,7 +71,7 @@ def carry(ref: str, base: GitDirectory, mine: GitDirectory, real: GitDirectory) 
     there = read(real, ref)
     added = beyond(added, beyond(there, before))  # a carry-over that was killed may have got this far
     present = real.present(id for entry in added for id in entry[:2])
-    added = [it for it in added if it.new in present and (it.old in present or not it.old.strip("0"))]
+    added = [it for it in added if all(id in present or not id.strip("0") for id in it[:2])]
     logged = {id for entry in (*there, *added) if entry.message != CARRIED for id in entry[:2]}
     spare = 0  # an entry of robota's stays if it alone remembers where the ref was
     while spare < len(there) and (last := there[-1 - spare]).message == CARRIED:

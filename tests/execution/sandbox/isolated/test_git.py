@@ -118,6 +118,7 @@ async def test_a_plain_new_repository_and_the_users_own_are_left_alone(auto, rep
 
     assert failures(results) == [] and "More" in git(repository / "copy", "log")
     assert (repository / "mine/.git/HEAD").exists()
+    assert not (repository / "copy/.git/objects/info/alternates").exists()
 
 
 async def test_a_hook_cannot_leave_a_command_for_a_later_rebase(auto, repository):
@@ -201,7 +202,7 @@ async def test_git_moves_across_tracked_files_that_are_denied_or_protected(auto,
         "git rebase main", "echo more >> mine; git commit -qam More", "git switch main"
     )
 
-    assert failures(results) == [] and git(repository, "status", "-s") == ""
+    assert not any(result.is_error for result in results) and git(repository, "status", "-s") == ""
     assert git(repository, "diff", "--name-only", "main", "topic") == "mine\n"
     assert [(repository / name).read_text() for name in ("db/2", "deps.lock")] == ["2\n", "2\n"]
     assert not (repository / "db/1").exists() and "S " not in git(repository, "ls-files", "-t")
