@@ -6,8 +6,8 @@ import pytest
 
 from robota.core.events import Notice
 from tests.execution.guard.scene import shell
-from tests.fake_api import call
-from tests.support import git, needs, write
+from tests.fake_api import call, calls, says
+from tests.support import ROBOTA, git, needs, wait_until, write
 
 EVERYDAY = [
     "git switch -c topic && git mv app.py main.py && git commit -qm Rename && git log --oneline | head -3",
@@ -379,3 +379,21 @@ async def test_a_jobs_commit_is_carried_over_and_checked(auto, repository):
     )
 
     assert git(repository, "show", "--name-only", "--format=%s").split() == ["Job", "new"]
+
+
+def test_a_kill_during_a_commit_leaves_nothing_and_the_next_start_carries_over(
+    bubblewrap, repository, robota, api
+):
+    shell(repository, "echo key > secret; git add .; git commit -qm Secret")
+    write(repository / ".git/hooks/pre-commit", "#!/bin/sh\ntouch started; sleep 60\n").chmod(0o755)
+    line = "git commit -n --allow-empty -m First; echo x > app.py; git commit -am Second"
+    api.script(calls("Bash", command=line), says("Done."))
+    options = ["-p", "go", "--mode", "auto", "--deny", "Read(secret)"]
+
+    with subprocess.Popen([ROBOTA, *options], cwd=repository, stdin=subprocess.DEVNULL) as process:
+        wait_until((repository / "started").exists)
+        process.kill()
+
+    assert not list(repository.glob(".git/**/*.lock")) and "S " not in git(repository, "ls-files", "-t")
+    assert "carried over" in robota("-c", *options).stderr
+    assert git(repository, "log", "--format=%s").split() == ["First", "Secret", "Start"]
