@@ -357,6 +357,6 @@ async def test_undo_takes_back_the_rest_of_the_call_and_leaves_what_was_put_back
 
 
 async def test_what_the_sandbox_blocked_is_stored_with_the_result(play, root, bubblewrap):
-    run = await play(hidden("echo x > migrations/001.sql"), mode="auto")
+    run = await play(hidden("echo x > .robota/settings.json"), mode="auto")
 
-    assert [each["path"] for each in run.results[0].blocked] == [str(root / "migrations/001.sql")]
+    assert [each["path"] for each in run.results[0].blocked] == [str(root / ".robota/settings.json")]

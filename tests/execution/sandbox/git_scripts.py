@@ -59,7 +59,8 @@ STEPS = (
 )
 LOOK = """git for-each-ref; git symbolic-ref -q HEAD; git rev-parse HEAD; git ls-files -st; git stash list
 git status | grep -v '^Your branch'; git config --get-regexp '^branch' | sort; git fsck --no-dangling
-for ref in HEAD $(git for-each-ref --format='%(refname)' refs/heads); do git reflog --format='%h %gs' $ref --; done
+for ref in HEAD $(git for-each-ref --format='%(refname)' refs/heads)
+do git reflog --format='%h %gs' $ref --; done
 find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 cksum
 find $(git rev-parse --git-common-dir) -name '*.lock'"""
 

@@ -131,8 +131,8 @@ def _read_only(path: Path, layout: Layout, result: CommandResult) -> BlockedPath
     name, git_limit = shorten(path), result.git_limit
     if layout.at(path) is MountKind.MASKED:
         return _hidden(path, is_write=True)
-    if ".git" in path.parts and git_limit:
-        limit = f".git is read-only for this line: {git_limit}"
+    if ".git" in path.parts:
+        limit = f".git is read-only for this line: {git_limit}" if git_limit else f"{name} is read-only"
         return BlockedPath(f"In the user's sandbox, {limit}.{_way_out(result)}", path, "git")
     if any(layout.get(parent) is MountKind.WRITABLE for parent in path.parents):
         text = f"{name} is read-only in the user's sandbox: it is protected, or a rule denies changing it."

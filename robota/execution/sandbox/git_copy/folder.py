@@ -65,7 +65,7 @@ class Folder:
     def stamp(self, name: str) -> str | None:
         with suppress(FileNotFoundError, NotADirectoryError), self._parent(name) as (parent, leaf):
             status = os.lstat(leaf, dir_fd=parent)
-            return None if stat.S_ISDIR(status.st_mode) else stamp_of(status)
+            return stamp_of(status) if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK) else None
         return None
 
     def open(self, name: str) -> BinaryIO:

@@ -388,10 +388,10 @@ def test_a_kill_during_a_commit_leaves_nothing_and_the_next_start_carries_over(
     write(repository / ".git/hooks/pre-commit", "#!/bin/sh\ntouch started; sleep 60\n").chmod(0o755)
     line = "git commit -n --allow-empty -m First; echo x > app.py; git commit -am Second"
     api.script(calls("Bash", command=line), says("Done."))
-    options = ["-p", "go", "--mode", "auto", "--deny", "Read(secret)"]
+    options = ["-p", "go", "--mode", "auto", "--disallowedTools", "Read(secret)"]
 
     with subprocess.Popen([ROBOTA, *options], cwd=repository, stdin=subprocess.DEVNULL) as process:
-        wait_until((repository / "started").exists)
+        wait_until(lambda: (repository / "started").exists() or process.poll() is not None)
         process.kill()
 
     assert not list(repository.glob(".git/**/*.lock")) and "S " not in git(repository, "ls-files", "-t")
