@@ -13,6 +13,7 @@ PARTS = {
     "start": parts.start_up,
     "turns": turns.report,
     "commands": commands.report,
+    "first": commands.first_command,
     "output": parts.large_output,
     "gate": parts.gate,
     "sandbox": sandbox.report,

@@ -81,9 +81,9 @@ def label(name):
     return f"{name} {next(word for word in version if word[0].isdigit())}"
 
 
-def play(name, project, steps, flags=()):
+def play(name, project, steps, flags=(), thinks=0):
     """One run through the steps: the API that served it, and the finished process."""
-    with QuickApi([*steps, says("done")]) as api:
+    with QuickApi([*steps, says("done")], thinks) as api:
         command, env = AGENTS[name].launch(api.url)
         finished = run([*command, *flags], project, env)
     assert len(api.arrivals) == len(steps) + 1, name

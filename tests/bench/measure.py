@@ -75,8 +75,10 @@ def against(what, figure, target, unit):
 class QuickApi(FakeApi):
     """Checks nothing and parses only the first request, so that the time between two is the client's."""
 
-    def __init__(self, steps):
+    def __init__(self, steps, thinks=0):
+        """It takes `thinks` seconds over its first reply, which do not count towards the turn."""
         super().__init__()
+        self.thinks = thinks
         self.script(*steps)
         self.arrivals, self.first = [], None
 
@@ -84,6 +86,8 @@ class QuickApi(FakeApi):
         body = {"model": "claude-sonnet-5-6"}
         if b'"input_schema"' not in data:  # a peer's side request, for a title
             return body, says("title")
+        if self.thinks and not self.arrivals:
+            time.sleep(self.thinks)
         self.arrivals.append(time.time())
         self.first = self.first or json.loads(data)
         self.last_data = data

@@ -1,6 +1,7 @@
 """What a release stored must open in every later one. The fixtures are never edited."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 from robota.sessions.catalog import list_sessions, sessions_dir
@@ -8,8 +9,10 @@ from robota.sessions.entries import Remark
 from robota.sessions.session import subagent_logs, transcript
 from tests.fake_api import says
 from tests.support import write
+from tests.undo.harness import git_picture, picture
 
 STORED = Path(__file__).with_name("stored")
+COMMAND_OF_FORMAT_3 = "git reset --hard; echo one > a.txt; git commit -am second; rm -r data"
 
 
 async def test_a_session_of_format_1_opens_whole_goes_on_and_can_be_undone(start, api, project):
@@ -87,3 +90,40 @@ async def test_a_session_of_format_2_opens_whole_goes_on_and_can_be_undone(start
     assert files == {"a.txt": "zero\n", ".env": "TOKEN=example\n"}
     await engine.reverse(await engine.preview_undo(redo=True))
     assert (project / "a.txt").read_text() == "one\n"
+
+
+def before_format_3(project, monkeypatch):
+    """Fixed names and dates give the commits the ids that the fixture has."""
+    for role in ("AUTHOR", "COMMITTER"):
+        for field, value in {"NAME": "A", "EMAIL": "a@example.invalid", "DATE": "1700000000 +0000"}.items():
+            monkeypatch.setenv(f"GIT_{role}_{field}", value)
+    shell(project, "git symbolic-ref HEAD refs/heads/main; echo zero > a.txt; echo locked > locked.txt")
+    shell(project, "echo data/ > .gitignore; git add .; git commit -m first")
+    shell(project, "mkdir data; echo rows > data/rows; echo staged > a.txt; git add a.txt")
+
+
+def shell(project, command):
+    subprocess.run(["sh", "-ec", f"umask 022; {command}"], cwd=project, check=True, capture_output=True)
+
+
+async def test_a_session_of_format_3_opens_and_moves_git_back_and_forth(start, api, project, monkeypatch):
+    shutil.copytree(STORED / "format-3", sessions_dir())
+    before_format_3(project, monkeypatch)
+    before = picture(project), git_picture(project)
+    shell(project, f"{COMMAND_OF_FORMAT_3}; git gc --prune=now")
+    after = picture(project), git_picture(project)
+
+    driver = start(resume="third format")
+    engine = driver.engine
+
+    assert driver.agent.log.state.damaged_lines == 0
+    [put_back] = [item for item in engine.transcript() if isinstance(item, Remark)]
+    assert (put_back.kind, "locked.txt" in put_back.text) == ("denied", True)
+    api.script(says("ok"))
+    await driver.ask()
+    assert "Committed." in str(api.requests[0]["messages"])
+
+    await engine.reverse(await engine.preview_undo())
+    assert (picture(project), git_picture(project)) == before
+    await engine.reverse(await engine.preview_undo(redo=True))
+    assert (picture(project), git_picture(project)) == after

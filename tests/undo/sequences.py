@@ -160,7 +160,10 @@ class Sequence:
         lost = {name for name in gone if not any(map((self.root / name).is_relative_to, unkept))}
         # With no room for the version that is there now, the old one waits until that is moved away.
         assert not lost - {name for name in then if "move the new" in str(reversal.not_covered)}, lost
-        assert self.git_state() == git_before
+        git_now = self.git_state()
+        if git_now and reversal.files.skipped:  # then a new stash stays
+            assert git_now.pop("stash").endswith(git_before.pop("stash"))
+        assert git_now == git_before, "git's state did not come back"
         self.checked.update(
             round_trips=1, with_git=any(it.git for it in reversal.files.steps), unkept=bool(gone)
         )

@@ -1,6 +1,14 @@
+import asyncio
+import base64
+import io
+
+import PIL.Image
 import pytest
 
 from robota.core.errors import UsageError
+from robota.core.events import Question
+from robota.core.messages import Image
+from robota.system.paths import COPY_NAME
 from tests.fake_api import call, calls, reply, says, text, thinking
 from tests.support import write
 
@@ -108,3 +116,79 @@ async def test_diff_shows_the_net_change_of_the_session(two_turns):
         "b.txt": ("added", 1, 0),
         "c.txt": ("deleted", 0, 1),
     }
+
+
+async def test_stepping_past_a_redo_changes_nothing_and_spends_nothing(two_turns, project):
+    engine, reversals = two_turns.engine, two_turns.reversals
+    await engine.reverse(await reversals.plan_rewind(reversals.prompts()[1][0], "both"))
+    rewound = files(project), reversals.prompts()
+
+    await engine.reverse((await reversals.plan_redo()).stepping_past())
+    assert (files(project), reversals.prompts()) == rewound
+
+    await engine.reverse(await reversals.plan_redo())
+    assert (files(project), len(reversals.prompts())) == ({"a.txt": "two", "b.txt": "b"}, 2)
+
+
+async def test_a_rewind_gives_the_prompt_back_with_its_image(start, api):
+    PIL.Image.new("RGB", (8, 8)).save(buffer := io.BytesIO(), "PNG")
+    image = Image("image/png", base64.b64encode(buffer.getvalue()).decode())
+    api.script(says("A square."))
+    engine = start().engine
+    await engine.prompt("what is this?", [image])
+    engine.attend()
+    engine.subscribe(lambda event: isinstance(event, Question) and engine.answer(event.id, "Yes"))
+
+    report = await engine.run_command("/rewind 1")
+
+    assert (report.draft, report.draft_images) == ("what is this?", (image,))
+
+
+async def test_a_prompt_that_a_hook_blocks_is_given_back(start):
+    hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "exit 2"}]}]}
+    end = await start({"hooks": hooks}).engine.prompt("long and careful")
+    assert [item.text for item in end.undelivered] == ["long and careful"]
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 4, 8, 30])
+async def test_a_prompt_that_is_stopped_at_once_is_given_back_or_stored(start, api, steps):
+    api.script(says("ok"))
+    driver = start()
+    run = driver.engine.prompt("long and careful")
+    for _ in range(steps):
+        await asyncio.sleep(0.001)
+    driver.engine.abort()
+    kept = [*(await run).undelivered, *(message for _, message in driver.reversals.prompts())]
+    assert [item.text for item in kept] == ["long and careful"]
+
+
+async def test_what_a_job_removes_between_calls_is_in_the_diff_and_comes_back(start, api, project, tmp_path):
+    write(project / "a.txt", "precious\n")
+    job = f"until [ -e {tmp_path}/go ]; do sleep 0.02; done; rm a.txt; sleep 60"
+    api.script(calls("Bash", command=job, background=True), says("Started."))
+    driver = start(mode="yolo")
+    await driver.ask()
+    write(tmp_path / "go", "")
+    async with asyncio.timeout(30):
+        while files(project):
+            await asyncio.sleep(0.01)
+
+    assert [file.status for file in await driver.reversals.changed_files()] == ["deleted"]
+    await driver.engine.reverse(await driver.reversals.plan_undo())
+    assert files(project) == {"a.txt": "precious"}
+    assert await driver.reversals.changed_files() == []
+
+
+async def test_the_project_is_copied_while_the_model_thinks(start, api, project):
+    write(project / "a.txt", "precious\n")
+    api.script(says("ok"), calls("Bash", command="rm a.txt"), says("ok"))
+    driver = start(mode="yolo")
+    await driver.ask()
+    async with asyncio.timeout(30):
+        while not (driver.agent.log.directory / COPY_NAME).exists():
+            await asyncio.sleep(0.01)
+    write(project / "a.txt", "saved since\n")
+
+    await driver.ask()
+    await driver.engine.reverse(await driver.reversals.plan_undo())
+    assert files(project) == {"a.txt": "saved since"}
