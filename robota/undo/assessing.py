@@ -66,7 +66,8 @@ class Assessment:
                 return None
             if f"{(repository := Repository(move.folder)).top}/" != move.folder:
                 raise OSError("the repository holds more than this project")
-            return git_moves.save(repository, old, new, move.after, self.contents, self.changes.started)
+            saved = git_moves.save(repository, old, new, move.after, self.contents, self.changes.started)
+            return replace(saved, named=self.origins.runs_git)
         except OSError as error:
             where = move.folder.removeprefix(self.changes.root)
             was = f" HEAD was at {move.before.head[:12]}." if move.before.head else ""
@@ -95,6 +96,7 @@ class Assessment:
             hard_linked=old is not None and old.links > 1,
             directory_modes=change.folder_modes,
             company=self._company(change.path),
+            named=self.origins.is_target(self.changes.root + change.path, is_removed=not new),
         )
 
     def _company(self, path: str) -> dict[str, str]:

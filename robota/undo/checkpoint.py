@@ -20,6 +20,7 @@ class Checkpoint:
     doubt: str = ""  # why taking it back might remove something that exists nowhere else
     # The content ids, by name, that the files which belong with it had before: a database's and its log's.
     company: Mapping[str, str] = field(default_factory=dict)
+    named: bool = False  # the command's line says that it changes this, so it was not the user
     git: bool = False  # the path is a `.git`, and the contents are positions as in `git_moves.py`
     objects: str = ""  # the content id of a pack, with what only the position before leads to
     time: int = 0  # when git's state began to move, in nanoseconds

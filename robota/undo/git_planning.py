@@ -106,7 +106,9 @@ class GitPlanner:
         if (stash := self._stash(keeps_stashes)) != self._now[STASH]:
             target[STASH] = stash
         kept = set(stash.split()) - set(self._stash(keeps=False).split())
-        plan.left += [f"stash {it[:12]} stays, as it may hold what a file left alone held" for it in sorted(kept)]
+        plan.left += [
+            f"stash {it[:12]} stays, as it may hold what a file left alone held" for it in sorted(kept)
+        ]
         if target:
             plan.current, plan.target = {key: self._now.get(key, "") for key in target}, target
         return plan

@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from robota.execution.changes.contents import Contents
@@ -25,7 +26,8 @@ def intended(plan: GitPlan, contents: Contents) -> Checkpoint:
     repository = Repository(str(plan.top))
     _unpack(repository, plan, contents)
     state = _as_planned(repository, plan)
-    return git_moves.save(repository, plan.current, plan.target, state, contents, time.time_ns())
+    saved = git_moves.save(repository, plan.current, plan.target, state, contents, time.time_ns())
+    return replace(saved, named=True)
 
 
 def move(plan: GitPlan) -> None:

@@ -8,14 +8,17 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 
 from robota.shell.lines import Command, Line
+from robota.shell.syntax import Word
 
 # These leave their originals where they are, unless they get an option such as --remove-files.
 _COPIERS = {"cp", "rsync", "tar", "unzip", "cat", "head", "tail"}
 _REMOVE_NOTHING = _COPIERS | {"cd", "mkdir", "ls", "echo", "touch", "chmod", "wc", "curl", "wget", "true"}
 _PACKERS = {"zip", "7z", "gzip", "gunzip", "zcat", "bzip2", "xz", "zstd", "gpg", "base64"}
 _CARRY_CONTENT = _COPIERS | _PACKERS | {"mv", "ln", "install", "sort", "jq", "sqlite3"}
+_CHANGE_OPERANDS = {"rm", "mv", "touch", "chmod", "tee", "truncate"}
 _MOST_MATCHES = 100  # of one glob
 
 
@@ -24,14 +27,23 @@ class Origins:
         self.only_copies = False  # whether the running commands are known to remove nothing
         self._named: dict[str, object] = {}  # what they name, each with its stamp from before
         self._copied: dict[str, object] = {}  # the same, of every command that has changed a file
+        self._targets: set[str] = set()  # what the running commands say that they change
+        self.runs_git = False
 
     def begin(self, lines: Sequence[Line | None]) -> None:
         """None stands for something that runs and is no shell line, such as an MCP tool."""
         commands = [command for line in lines if line for command in line.commands]
         understood = all(line and not line.problem for line in lines)
         self.only_copies = understood and all(map(_removes_nothing, commands))
-        paths = {path for it in commands if it.program in _CARRY_CONTENT for path in _paths(it)}
+        paths = {path for it in commands if it.program in _CARRY_CONTENT for path in _paths(it, _sources(it))}
+        self._targets = {path for it in commands for path in _paths(it, _targets(it))}
+        self.runs_git = any(it.program == "git" for it in commands)
         self._named = {path: stamp for path in paths if (stamp := _stamp(path))}
+
+    def is_target(self, path: str, *, is_removed: bool) -> bool:
+        """Whether the line itself accounts for a change to it, so that the user need not have made that."""
+        above = map(str, Path(path).parents) if is_removed and self._targets else ()
+        return not self._targets.isdisjoint((path, *above))
 
     def keep(self) -> None:
         """Call this if the running commands put content into the project."""
@@ -55,9 +67,19 @@ def _removes_nothing(command: Command) -> bool:
     return command.program in _REMOVE_NOTHING and not unclear
 
 
-def _paths(command: Command) -> Iterator[str]:
+def _sources(command: Command) -> list[Word]:
     inputs = [redirect.target for redirect in command.redirects if redirect.operator == "<"]
-    for word in (*(command.guess or command.words)[1:], *inputs):
+    return [*(command.guess or command.words)[1:], *inputs]
+
+
+def _targets(command: Command) -> list[Word]:
+    in_place = command.program == "sed" and any(word.text.startswith("-i") for word in command.words)
+    operands = command.words[1:] if in_place or command.program in _CHANGE_OPERANDS else ()
+    return [*operands, *(redirect.target for redirect in command.redirects if ">" in redirect.operator)]
+
+
+def _paths(command: Command, words: list[Word]) -> Iterator[str]:
+    for word in words:
         for place in () if word.computed else filter(os.path.isabs, command.places):
             path = os.path.join(place, os.path.expanduser(word.text))
             for match in islice(glob.iglob(path), _MOST_MATCHES) if word.globs else [path]:

@@ -32,6 +32,7 @@ class Step:
     doubt: str = ""  # why it is taken only if the user picks it
     group: Path = Path()  # the same for the files that go back together or not at all
     git: GitPlan | None = None  # if the path is a `.git`
+    may_be_yours: bool = False  # it changed while a command ran whose line does not account for that
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,6 +255,7 @@ def _step(path: Path, current: State, target: State, undone: list[Checkpoint], d
         target,
         undone[-1],
         next((checkpoint.doubt for checkpoint in undone if checkpoint.doubt and current.content), ""),
+        may_be_yours=any(checkpoint.by_command and not checkpoint.named for checkpoint in undone),
     )
 
 

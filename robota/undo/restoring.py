@@ -46,6 +46,7 @@ def intended(step: Step) -> Checkpoint:
         target.mode,
         0 if current.content else missing_parents(step.path),
         links > 1,
+        named=not step.may_be_yours,
         company=companions.company_on_disk(str(step.path)),
     )
 

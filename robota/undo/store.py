@@ -188,6 +188,7 @@ def _with_git(restore: Restore, plan: GitPlan, history: Sequence[Checkpoint]) ->
     step = Step(
         path, "restore", True, clean(plan.describe()), State(), State(), history[0], doubt, path, plan
     )
+    step = replace(step, may_be_yours=not all(it.named for it in history))
     if plan.target and doubt:
         restore = replace(restore, doubtful=(step, *restore.doubtful))
         skipped.append(Skipped(path, doubt))

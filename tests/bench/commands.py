@@ -78,7 +78,11 @@ def first_command(project):
 
     def show_turns(where, thinks):
         [turns] = in_turn([partial(first_and_later, project, thinks)], runs=3)
-        show(f"{where}, after {thinks} s of thought", f"{turns.first:.0f} ms", f"later turns {turns.later:.1f} ms")
+        show(
+            f"{where}, after {thinks} s of thought",
+            f"{turns.first:.0f} ms",
+            f"later turns {turns.later:.1f} ms",
+        )
         return turns.first
 
     set_up_git()

@@ -78,7 +78,7 @@ def test_undo_redo_and_rewind_preview_then_ask(launch, api, project):
     tty.command("/diff", "added second.txt +1 -0 1 + two")
     write(project / "third.txt", "the user's own\n")
 
-    tty.command("/undo", "delete second.txt changed while a command ran")
+    tty.command("/undo", "delete second.txt")
     tty.answer("Undo? [y/N]", "n")
     assert "leave alone third.txt" in tty.text and second.exists()
     tty.send("/undo")

@@ -105,7 +105,7 @@ async def test_undo_does_only_what_was_previewed(connect, api, project):
 async def test_undo_marks_a_commands_files_takes_a_pick_and_steps_past(connect, api, project):
     client = connect(mode="yolo")
     write(project / "old", "text\n")
-    api.script(calls("Bash", command="mv old new; echo a > a; git add a"), says("Done."))
+    api.script(calls("Bash", command="mv old new; cp new a; echo a >> ./$(echo a); git add a"), says("Done."))
     await client.run("shuffle")
     changed = (await client.call("get_changed_files"))["files"]
     assert [(it["status"], it.get("oldPath")) for it in changed] == [("added", None), ("renamed", "old")]
@@ -113,10 +113,10 @@ async def test_undo_marks_a_commands_files_takes_a_pick_and_steps_past(connect, 
     preview = await client.call("preview_undo")
     assert preview["turn"] == "shuffle"
     assert [(it["path"], it["byCommand"]) for it in preview["files"]] == [
-        (".git", True),
+        (".git", False),
         ("a", True),
-        ("new", True),
-        ("old", True),
+        ("new", False),
+        ("old", False),
     ]
     assert "index" in preview["files"][0]["diff"]
     assert "does not offer" in await client.refusal("undo", previewId=preview["previewId"], paths=["b"])

@@ -113,7 +113,7 @@ def test_a_whole_task_with_an_approval_a_reload_a_steer_a_stop_and_a_session_swi
 
 
 def test_undo_marks_a_commands_files_and_lets_them_be_picked(page, serve, api, project):
-    api.script(calls("Bash", command="echo a > a; echo b > b; git add a"), says("Made two."))
+    api.script(calls("Bash", command="echo a > a; cp a b; git add a"), says("Made two."))
     visit(page, serve("--mode", "yolo"))
     say(page, "make two")
     idle_after(page, "Made two.")

@@ -143,7 +143,7 @@ async def _pick(cmd: Invocation, reversal: reversals.Reversal) -> reversals.Reve
 
 
 def _step_row(step: Step, cwd: Path) -> Line:
-    mark = step.doubt or ("changed while a command ran, perhaps by you" if step.by_command else "")
+    mark = step.doubt or ("changed while a command ran, perhaps by you" if step.may_be_yours else "")
     return Line.of((f"{step.action} ", "strong"), shorten(step.path, cwd), (mark and f"  {mark}", "warn"))
 
 

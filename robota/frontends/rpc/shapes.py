@@ -148,7 +148,7 @@ def changed_file(file: "ChangedFile", cwd: Path, *, diff: bool) -> Json:
 def preview(reversal: "Reversal", cwd: Path) -> Json:
     def file(step: "Step") -> Json:
         path = shorten(step.path, cwd)
-        return {"path": path, "action": step.action, "diff": step.diff, "byCommand": step.by_command}
+        return {"path": path, "action": step.action, "diff": step.diff, "byCommand": step.may_be_yours}
 
     plan = reversal.files
     return {
