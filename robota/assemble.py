@@ -13,6 +13,7 @@ from robota.engine.policy import Policy
 from robota.engine.requests.choosing import check_budget_is_measurable
 from robota.engine.requests.providers import ProviderPool
 from robota.engine.sandboxing import Sandboxing
+from robota.engine.secrets import Secrets
 from robota.engine.services import Services
 from robota.execution.process.launcher import LAUNCHER
 from robota.execution.sandbox.choosing import LazyBackend
@@ -56,7 +57,9 @@ def assemble(
     closing.push_async_callback(providers.close)
     closing.callback(sandbox.close)
     closing.push_async_callback(servers.close)
-    policy = Policy(settings, toolbox.kinds, services.sandbox)
+    secrets = Secrets(events.notice)
+    events.mask = secrets.masker.mask
+    policy = Policy(settings, toolbox.kinds, services.sandbox, secrets)
     log = open_first(header, fork, storage or Storage(), events.notice, closing)
     warnings = policy.warnings
     agent, notices = open_session(services, policy, log)

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from robota import __version__
 from robota.core.errors import RobotaError, UsageError
+from robota.system.own_process import conceal_environment
 
 SUBCOMMANDS = {
     "permissions": "check, list, lint, replay, suggest and import rules",
@@ -26,6 +27,7 @@ SUBCOMMANDS = {
 
 
 def main() -> None:
+    conceal_environment()
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # the caller closed it, and the next file opened would take its place
             setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))

@@ -12,7 +12,7 @@ from robota.cli.common import print_table, working_directory
 from robota.core.errors import RobotaError, UsageError
 from robota.frontends.stderr import warn
 from robota.sessions.catalog import Header, find_session, list_sessions
-from robota.sessions.export import ExistsError, as_json, as_markdown, export_text, first_match
+from robota.sessions.export import ExistsError, Mask, as_json, as_markdown, export_text, first_match
 from robota.sessions.session import delete_session, transcript
 from robota.system.paths import shorten
 from robota.system.text import count, strip_controls
@@ -66,11 +66,12 @@ def export(
     from robota.tools.toolbox import built_in
 
     header = find_session(reference)
+    mask = _mask_for(header)
     form = form or ("json" if output and output.suffix == ".json" else "markdown")
     if form == "json":
-        text = as_json(header)
+        text = as_json(header, mask)
     else:
-        text = as_markdown(header, transcript(header.open_log()), built_in().labelled)
+        text = as_markdown(header, transcript(header.open_log()), built_in().labelled, mask)
     if output is None:
         sys.stdout.write(strip_controls(text) if sys.stdout.isatty() else text)
         return
@@ -78,6 +79,25 @@ def export(
         export_text(output, text, overwrite=force)
     except ExistsError as error:
         raise UsageError(f"{error} Pass --force to replace it.") from None
+
+
+def _mask_for(header: Header) -> Mask:
+    """By the settings where the session ran. Broken ones must not keep a user from their own history."""
+    from robota.engine.secrets import Secrets
+    from robota.permissions.gate import Gate
+    from robota.settings.load import load_settings
+    from robota.settings.resolved import Flags, Settings
+    from robota.tools.toolbox import built_in
+
+    secrets, directory = Secrets(lambda text: warn([text])), Path(header.cwd)
+    try:
+        settings = load_settings(directory, Flags())
+        denied = Gate(settings, built_in().kinds).read_denials(settings.modes[settings.mode])
+        secrets.follow(settings, denied)
+    except UsageError as error:
+        warn([f"Secrets are masked without the settings of {directory}. {error}"])
+        secrets.follow(Settings(directory, directory), [])
+    return secrets.for_export()
 
 
 @app.command()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from robota.core.models import narrates
+from robota.system.text import escape_notes
 
 Json = dict[str, Any]
 
@@ -90,7 +91,7 @@ class UserMessage:
 
 def wrap_note(text: str) -> str:
     """As the model gets a note of robota's own."""
-    return f"<robota>\n{text}\n</robota>"
+    return f"<robota>\n{escape_notes(text)}\n</robota>"
 
 
 class Stop(Enum):
@@ -193,6 +194,7 @@ class ToolResult:
     shown: str | None = None  # for people, where `text` holds words that only the model needs
     markdown: bool = False  # whether `shown` is a document to render
     diff: str = ""  # for people; the model does not get it
+    masked_diff: str | None = None  # for exports, if the diff holds a secret
     seen: dict[str, str] = field(default_factory=dict)  # real path to content hash, for files now fully known
     blocked: tuple[Json, ...] = ()  # each `address`, `path` or `port` that the sandbox kept from it
     call_id: str = ""

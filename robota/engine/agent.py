@@ -26,6 +26,7 @@ from robota.engine.requests.limits import ModelLimits
 from robota.engine.requests.model_choice import ModelChoice
 from robota.engine.requests.sending import Requester
 from robota.engine.rights import AgentRights
+from robota.engine.screening import Screen
 from robota.engine.services import Services
 from robota.engine.subagents.subagent import Subagent
 from robota.tools.base import Span, Workspace
@@ -45,6 +46,7 @@ class Agent:
         self.services, self.policy, self.session = services, policy, session
         self.model, self.subagent = model, subagent
         self.log = log = subagent.log if subagent else session.log
+        log.screen = Screen(policy)
         self.events = events = _relayed(subagent, services.events) if subagent else services.events
         self._rights = rights = AgentRights(policy, subagent)
         self._partly_seen: dict[str, tuple[str, list[Span]]] = {}
@@ -117,6 +119,7 @@ class Agent:
             self.session.jobs,
             self._rights.restricts_reading,
             lambda path: sandbox.relocate(path, policy.gate, policy.mode),
+            policy.secrets.open_for_editing,
         )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from robota.core.events import Event, Notice
 
@@ -11,11 +12,14 @@ class Events:
 
     def __init__(self) -> None:
         self._listeners: list[Callable[[Event], None]] = []
+        self.mask: Callable[[str], str] = lambda text: text  # notices quote hooks, and end up in CI's logs
 
     def subscribe(self, listener: Callable[[Event], None]) -> None:
         self._listeners.append(listener)
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            event = replace(event, text=self.mask(event.text))
         for listener in list(self._listeners):
             try:
                 listener(event)

@@ -216,8 +216,7 @@ class Loop:
 
     def _finish(self, pending: PendingCall) -> int:
         """Store and announce the result. Returns how often the model has now had the very same one."""
-        call, result = pending.call, pending.finished()
-        self._log.add(result)
+        call, result = pending.call, self._log.add(pending.finished())
         self.structured.hear(result)
         if result.cut_short == "denied":
             self.denials.append(call)

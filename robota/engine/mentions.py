@@ -86,7 +86,7 @@ class Mentions:
         try:
             await self._pipeline.run(pending)
         finally:
-            result = pending.finished()
+            result = self._log.screen(pending.finished())
             self._events.emit(ToolEnded(pending.call, result))
         if pending.hooks.halt:
             raise HookStopError(pending.hooks.halt)

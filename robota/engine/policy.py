@@ -8,6 +8,7 @@ from robota.context.prompt import Context, load_context
 from robota.core.access import Access
 from robota.core.modes import Mode
 from robota.engine.sandboxing import Sandboxing
+from robota.engine.secrets import Secrets
 from robota.engine.subagents.definitions import find_agents
 from robota.permissions.gate import Gate, Judgement
 from robota.settings.resolved import Connection, Flags, Settings
@@ -21,9 +22,10 @@ class Policy:
         settings: Settings,
         tools: Mapping[str, type[Access]],
         sandbox: Sandboxing,
+        secrets: Secrets,
         mode: Mode | None = None,
     ) -> None:
-        self._tools, self._sandbox = tools, sandbox
+        self._tools, self._sandbox, self._secrets = tools, sandbox, secrets
         self._session_rules: list[str] = []
         self._scratch: Path | None = None  # of the open session
         self.previous_mode: str | None = None  # for `/mode back`
@@ -38,6 +40,7 @@ class Policy:
     def _load(self, settings: Settings, mode: Mode | None) -> None:
         gate, mode = Gate(settings, self._tools, self._sandbox.own_tmp), mode or settings.modes[settings.mode]
         self._sandbox.check(gate, mode)
+        self._secrets.follow(settings, gate.read_denials(mode))
         # Only the lines above raise, for a malformed rule or a sandbox that does not work.
         self.settings, self.gate, self._mode = settings, gate, mode
         self._saved_rules: list[tuple[Sequence[str], str]] = []  # since the settings were read, and where
@@ -52,6 +55,11 @@ class Policy:
     def mode(self, mode: Mode) -> None:
         self.check_sandbox(mode)
         self._mode = mode
+
+    @property
+    def secrets(self) -> Secrets:
+        self._secrets.follow(self.settings, self.gate.read_denials(self.mode))
+        return self._secrets
 
     def check_sandbox(self, mode: Mode) -> None:
         self._sandbox.check(self.gate, mode)

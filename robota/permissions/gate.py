@@ -23,7 +23,7 @@ from robota.core.errors import UsageError
 from robota.core.mcp_names import server_of
 from robota.core.modes import MODES, Mode
 from robota.permissions.path_judge import Files
-from robota.permissions.path_patterns import ends
+from robota.permissions.path_patterns import PathPattern, ends
 from robota.permissions.placement import NEED_CREDENTIALS, OUTSIDE, Placement
 from robota.permissions.rules import READONLY, Kind, Rule, parse_rule
 from robota.permissions.ruleset import RuleSet
@@ -190,6 +190,9 @@ class Gate:
     def denied_paths(self, mode: Mode) -> list[Path]:
         """The read-denied files and folders that exist, with links resolved."""
         return self._files.denied(self._ruleset(mode))
+
+    def read_denials(self, mode: Mode) -> list[PathPattern]:
+        return [pattern for rule, pattern in self._ruleset(mode).read_restrictions if rule.kind == "deny"]
 
     def restricts_reading(self, mode: Mode) -> bool:
         return bool(self._ruleset(mode).read_restrictions)

@@ -3,15 +3,19 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from robota.core.errors import RobotaError, UsageError
 from robota.core.messages import Reply, ToolCall, ToolResult, UserMessage
 from robota.sessions.catalog import Header
-from robota.sessions.entries import Compacted, Remark, Shown, encode
+from robota.sessions.entries import Compacted, Entry, Remark, Shown, encode
 from robota.sessions.session import transcript
 from robota.system.atomic import write_atomically
+from robota.system.nested import map_texts
 from robota.system.text import clean, fenced
+
+Mask = Callable[[str], str]  # for secrets that were not known when the session stored them
 
 
 class ExistsError(UsageError):
@@ -29,14 +33,21 @@ def export_text(path: Path, text: str, *, overwrite: bool) -> None:
         raise RobotaError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def as_json(header: Header) -> str:
+def as_json(header: Header, mask: Mask) -> str:
     """The header and every entry, rewound ones too."""
-    entries = [json.loads(encode(*numbered)) for numbered in header.open_log().read()]
-    return json.dumps(header.model_dump(mode="json", by_alias=True) | {"entries": entries}, indent=2) + "\n"
+    entries = [json.loads(encode(number, _for_export(entry))) for number, entry in header.open_log().read()]
+    document = header.model_dump(mode="json", by_alias=True) | {"entries": entries}
+    return json.dumps(map_texts(document, mask), indent=2) + "\n"
+
+
+def _for_export(entry: Entry) -> Entry:
+    if isinstance(entry, ToolResult) and entry.masked_diff is not None:
+        return replace(entry, diff=entry.masked_diff, masked_diff=None)
+    return entry
 
 
 def as_markdown(
-    header: Header, items: Iterable[tuple[int, Shown]], labelled: Callable[[ToolCall], ToolCall]
+    header: Header, items: Iterable[tuple[int, Shown]], labelled: Callable[[ToolCall], ToolCall], mask: Mask
 ) -> str:
     started = f"{header.created_at:%Y-%m-%d %H:%M} UTC"
     parts = [f"# {header.name}", f"Session `{header.id}`, begun {started}, in `{header.cwd}`."]
@@ -54,7 +65,7 @@ def as_markdown(
                 parts += ["## Summary of the above", item.summary]
             case Remark():
                 parts += [f"### {item.kind.capitalize()}", fenced(item.text)]
-    return clean("\n\n".join(part.strip("\n") for part in parts if part)) + "\n"
+    return mask(clean("\n\n".join(part.strip("\n") for part in parts if part))) + "\n"
 
 
 def _call_as_markdown(call: ToolCall | None, result: ToolResult) -> list[str]:
@@ -62,7 +73,7 @@ def _call_as_markdown(call: ToolCall | None, result: ToolResult) -> list[str]:
     return [
         f"### {result.tool}{' (failed)' if result.is_error else ''}",
         fenced(arguments),
-        fenced(result.diff, "diff") if result.diff else fenced(result.shown_text),
+        fenced(result.masked_diff or result.diff, "diff") if result.diff else fenced(result.shown_text),
     ]
 
 

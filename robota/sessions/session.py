@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -33,6 +34,16 @@ from robota.system.text import count
 _LOCK_NAME = "lock"
 _AGENTS = "agents"
 
+E = TypeVar("E", bound=Entry)
+
+
+class Screen(Protocol):
+    def __call__(self, entry: E, /) -> E: ...
+
+
+def _unchanged(entry: E) -> E:
+    return entry
+
 
 class SessionInUseError(UsageError):
     """Another process holds the session."""
@@ -51,6 +62,7 @@ class Session:
         self.directory = directory or sessions_dir() / self.id
         self.state = State()
         self._warn = warn
+        self.screen: Screen = _unchanged  # the engine's, which masks secrets
         self.notices: list[str] = []  # from opening it
         self._log = Log(self.directory)
         self._lock = _lock_of(self.directory)
@@ -95,8 +107,9 @@ class Session:
     def header(self) -> Header:
         return Header.of(self.id, self.state, time.time())
 
-    def add(self, entry: Entry, *, sync: bool = False) -> None:
-        """Written at once, which outlasts a kill. `sync` outlasts a power cut too, at some cost."""
+    def add(self, entry: E, *, sync: bool = False) -> E:
+        """Returns it as stored. That is at once, which outlasts a kill; `sync` outlasts a power cut too."""
+        entry = self.screen(entry)
         if self._older_format:  # first, so that an older robota refuses the session and misreads nothing
             self._older_format = False
             self.save()
@@ -106,6 +119,7 @@ class Session:
         self._write(sync=sync, header=typed)
         if isinstance(entry, Undone | Redone):
             self.state = State.of(self._log.current_branch())
+        return entry
 
     def save(self) -> None:
         self._write(sync=True, header=True)
@@ -155,10 +169,11 @@ class SubagentSession(Session):
         parent.subagents = self.number = max([parent.subagents, *subagent_logs(parent)]) + 1
         super().__init__(parent.id, parent._warn, parent.directory / _AGENTS / str(self.number))
 
-    def add(self, entry: Entry, *, sync: bool = False) -> None:
-        super().add(entry, sync=sync)
+    def add(self, entry: E, *, sync: bool = False) -> E:
+        entry = super().add(entry, sync=sync)
         if isinstance(entry, Spent | Judged):
             self.parent.add(entry)
+        return entry
 
     def _write(self, *, sync: bool, header: bool) -> None:
         if self.parent.stored:

@@ -107,6 +107,11 @@ class Sandbox(Section):
     pass_env: Grants = []
 
 
+class Secrets(Section):
+    files: Restrictions = []
+    reveal: Grants = []
+
+
 class Values(Section):
     default_mode: Annotated[str, Trait.EXPANDS] = "default"
     provider: Annotated[Provider, Trait.EXPANDS] = Provider.model_construct()
@@ -115,6 +120,7 @@ class Values(Section):
     modes: dict[str, ModeChanges] = {}
     models: dict[str, ModelChanges] = {}
     sandbox: Sandbox = Sandbox.model_construct()
+    secrets: Secrets = Secrets.model_construct()
     pass_credentials: Annotated[bool, Trait.SAFE_IF_DEFAULT] = False
     claude_code: Annotated[bool, Trait.SAFE_IF_DEFAULT, Trait.GRANTS] = False
     hooks: Annotated[dict[str, list[dict[str, Any]]], Trait.JOINS, Trait.CLAUDE] = {}  # see hooks.py

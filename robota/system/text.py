@@ -15,6 +15,10 @@ _CONTROL = re.compile(
     r"|\x1b[ -/]*[0-~]"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
+_TAG = re.compile(r"<(?=\s*/?\s*(?i:robota)\b(?![@.-]))")
+ESCAPED_TAG = re.compile(r"&lt;(?=\s*/?\s*(?i:robota)\b(?![@.-]))")
+_LONGEST_WORD = 400
+_PART_OF_WORD = re.compile(rf"[^\s\"',]{{0,{_LONGEST_WORD}}}+(?=[\s\"',])")
 _INVISIBLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 
 
@@ -50,9 +54,19 @@ def show_controls(text: str) -> str:
     )
 
 
-def as_outside_text(text: str) -> str:
-    """For the model: a page or a command's output must not pass for a note of robota's."""
-    return re.sub(r"(?i)<(?=/?robota\b)", "&lt;", strip_controls(text))
+def escape_notes(text: str) -> str:
+    """For the model: no other text may pass for a note of robota's."""
+    return _TAG.sub("&lt;", text)
+
+
+def whole_words(text: str, start: int, end: int) -> str:
+    """A slice, less a word that either end would split: half of a secret could not be masked."""
+    if 0 < start < len(text) and not text[start - 1].isspace():
+        start += len(found[0]) if (found := _PART_OF_WORD.match(text, start, end)) else 0
+    if end < len(text) and not text[end].isspace():
+        found = _PART_OF_WORD.match(text[max(start, end - _LONGEST_WORD - 1) : end][::-1])
+        end -= len(found[0]) if found else 0
+    return text[start:end]
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -11,11 +11,17 @@ from robota.core.access import Access, Opaque
 from robota.core.messages import Checklist, FileChange, Json, Label, Plan, ToolResult
 from robota.execution.process.confine import Confine
 from robota.execution.process.jobs import Jobs
+from robota.masking.editing import MaskedFile
+from robota.masking.masker import Masker
 from robota.tools.arguments import ToolArgs, input_schema, parse_arguments, under_own_names
 
 MAX_RESULT_BYTES = 50_000
 
 Span = tuple[tuple[int, int], tuple[int, int]]  # from one (line, column) up to another
+
+
+def _without_knowledge(path: str, text: str) -> MaskedFile:
+    return MaskedFile(text, Masker(), is_for_secrets=False)
 
 
 @dataclass(slots=True)
@@ -32,6 +38,7 @@ class Workspace:
     jobs: Jobs = field(default_factory=Jobs)
     restricts_reading: Callable[[], bool] = lambda: True  # False if `may_read` holds for every path
     relocate: Callable[[Path], Path] = lambda path: path  # to the file that commands know by this name
+    masked: Callable[[str, str], MaskedFile] = _without_knowledge  # takes a file's path and text
 
     def resolve(self, path: str) -> Path:
         """Absolute and normal, with links left in place: the same path that the gate judged."""

@@ -104,7 +104,7 @@ class SessionSwitcher:
         before, ending = old.policy.mode, old.session.ending_jobs()
         picked = old.policy.mode_was_picked or bool(old.policy.settings.flags.mode)
         mode = _carried_mode(before, settings, picked=picked)
-        policy = Policy(settings, services.toolbox.kinds, services.sandbox, mode)
+        policy = Policy(settings, services.toolbox.kinds, services.sandbox, old.policy.secrets, mode)
         policy.mode_was_picked = old.policy.mode_was_picked
         agent, notices = open_session(
             services, policy, Session(warn=self._events.notice), old, keeps_mode=True

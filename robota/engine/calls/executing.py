@@ -21,6 +21,7 @@ from robota.engine.recording import to_the_end
 from robota.engine.rights import AgentRights
 from robota.engine.sandboxing import Sandboxing
 from robota.engine.watching.activity import Activity
+from robota.masking.masker import MaskedStream
 from robota.permissions.gate import Judgement
 from robota.permissions.scope import CallScope
 from robota.sessions.session import Session
@@ -56,7 +57,9 @@ class CallExecutor:
             keep=partial(keep, self._log, self._events),
             spelt_out=partial(self._policy.gate.spells_out, mode=judged.mode),
             is_offered=self._rights.is_offered,
-            on_output=lambda text: self._events.emit(ToolOutput(pending.call.id, text)),
+            on_output=MaskedStream(
+                self._policy.secrets.masker, lambda text: self._events.emit(ToolOutput(pending.call.id, text))
+            ).add,
         )
 
     async def execute(

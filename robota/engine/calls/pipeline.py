@@ -1,11 +1,12 @@
 """The way of every tool call: prepare, authorise, execute, record. Hooks sit between the steps."""
 
+import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from robota.core.access import READING, Delegation
+from robota.core.access import READING, Delegation, Opaque, ShellLine
 from robota.core.errors import ToolError
 from robota.core.messages import Json, ToolCall, ToolResult
 from robota.engine.calls.approvals import DeniedError
@@ -15,6 +16,7 @@ from robota.engine.calls.pending import PendingCall
 from robota.engine.hooks.calls import CallHooks
 from robota.engine.policy import Policy
 from robota.engine.prompting.nearby import NearbyInstructions
+from robota.masking.masker import MASK
 from robota.tools.arguments import ToolArgs
 from robota.tools.base import Prepared, Workspace
 from robota.tools.toolbox import Toolbox
@@ -56,6 +58,7 @@ class Pipeline:
         prepared = None
         try:
             prepared = await self._prepare(pending, pending.call.input)
+            _refuse_masks(prepared)
             only_reads = self.only_reads(pending.call)
             judged, change = await self._authoriser.authorise(pending, prepared, sync=not only_reads)
             context = replace(
@@ -72,6 +75,8 @@ class Pipeline:
             pending.result = ToolResult(str(error), True, shown=error.cause if error.advice else None)
         except Exception as error:
             pending.result = ToolResult(f"{pending.call.name} failed: {type(error).__name__}: {error}", True)
+        finally:
+            self._policy.secrets.expect(prepared.access if prepared else None)
         if prepared:
             pending.result = await pending.hooks.after(prepared, pending.result)
 
@@ -102,3 +107,12 @@ class Pipeline:
             lead = f"Redirected to {onward.call.label.subject[:500]}\n"
             raise DeniedError(lead + error.result.shown_text, lead + error.result.text) from None
         return prepared.args
+
+
+def _refuse_masks(call: Prepared) -> None:
+    """Edit and Write know what a mask stands for. A command or a server would store the mask itself."""
+    if isinstance(call.access, ShellLine | Opaque) and (mask := MASK.search(json.dumps(call.args.wire()))):
+        raise ToolError(
+            f"Nothing was run: {mask[0]} is only a mask, and would be used in place of the secret.",
+            "Let the program read its variable or its file, and change that file with Edit.",
+        )

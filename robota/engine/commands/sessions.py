@@ -94,10 +94,11 @@ async def export(cmd: Invocation, path: str) -> None:
     log = cmd.log
     if not log.stored:
         raise UsageError("This session is empty, so there is nothing to export.")
+    mask = cmd.policy.secrets.for_export()
     if path.endswith(".json"):
-        text = as_json(log.header)
+        text = as_json(log.header, mask)
     else:
-        text = as_markdown(log.header, log.transcript(), cmd.toolbox.labelled)
+        text = as_markdown(log.header, log.transcript(), cmd.toolbox.labelled, mask)
     await write_asking(cmd, path or f"robota-{log.id[:8]}.md", text)
 
 

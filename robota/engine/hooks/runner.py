@@ -21,7 +21,7 @@ from robota.sessions.entries import Note
 from robota.sessions.log import LOG_NAME
 from robota.sessions.session import Session
 from robota.settings.hooks import Hook
-from robota.system.text import as_outside_text, clean
+from robota.system.text import clean, strip_controls, whole_words
 
 _MOST_CHARACTERS = 10_000  # of one text for the model; the whole then goes to a file
 _MOST_SHOWN = 1_000
@@ -131,8 +131,8 @@ class HookRunner:
             self._events.notice(brief(said.message))
         return replace(
             said,
-            reason=self._bounded(as_outside_text(said.reason)),
-            context=self._bounded(as_outside_text(said.context)),
+            reason=self._bounded(strip_controls(said.reason)),
+            context=self._bounded(strip_controls(said.context)),
             new_output=said.new_output and self._bounded(said.new_output, 5 * _MOST_CHARACTERS),
         )
 
@@ -148,8 +148,9 @@ class HookRunner:
         except OSError as error:
             where = f"It could not be saved: {error.strerror}"
         self._events.notice(f"A hook's output was cut to {limit:,} characters. {where}.")
-        return f"{text[: limit // 2]}\n[Cut here. {where}]\n{text[-limit // 2 :]}"
+        head, tail = whole_words(text, 0, limit // 2), whole_words(text, len(text) - limit // 2, len(text))
+        return f"{head}\n[Cut here. {where}]\n{tail}"
 
 
 def brief(text: str) -> str:
-    return text if len(text) <= _MOST_SHOWN else f"{text[:_MOST_SHOWN]} [...]"
+    return text if len(text) <= _MOST_SHOWN else f"{whole_words(text, 0, _MOST_SHOWN)} [...]"

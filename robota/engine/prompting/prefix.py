@@ -43,17 +43,12 @@ class PrefixKeeper:
         prefix = Prefix(
             context.system + self._about_subagents(), self._toolbox.schemas(self._rights.is_offered)
         )
+        entry = NewPrefix(
+            prefix, _hashes(context), flags.append_system_prompt, flags.system_prompt, _shaped_by(flags)
+        )
         self.is_new = True
-        if not stored or prefix != stored.prefix or not _fits(stored, flags):
-            self._log.add(
-                NewPrefix(
-                    prefix,
-                    _hashes(context),
-                    flags.append_system_prompt,
-                    flags.system_prompt,
-                    _shaped_by(flags),
-                )
-            )
+        if not stored or not _fits(stored, flags) or self._log.screen(entry).prefix != stored.prefix:
+            self._log.add(entry)
 
     def _about_subagents(self) -> str:
         """A subagent is told its role, and the main agent which ones the project and the user define."""

@@ -113,7 +113,7 @@ class Compactor:
         """Empty unless the model finished it."""
 
         async def attempt() -> Reply:
-            info, messages = self._model.info, (UserMessage(prompt),)
+            info, messages = self._model.info, (self._log.screen(UserMessage(prompt)),)
             limit = min(_SUMMARY_TOKENS, info.context_window // 6)
             request = Request(Prefix(_INSTRUCTIONS, ()), messages, self._model.name, info, "off", limit)
             return await self._requester.send(request, lambda kind, text: None)

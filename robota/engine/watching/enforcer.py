@@ -15,7 +15,7 @@ from robota.execution.changes.changeset import ChangeSet, Delta
 from robota.execution.scope import Scopes
 from robota.sessions.entries import Checked, Note, Remark, Resolution
 from robota.sessions.session import Session, displaced_dir
-from robota.system.text import as_outside_text, clean
+from robota.system.text import clean, strip_controls
 
 if TYPE_CHECKING:
     from robota.engine.watching.breach_report import BreachReport
@@ -154,6 +154,6 @@ class Enforcer:
 
     def _tell_model(self, text: str, suspect: Activity) -> None:
         if suspect.outcome:
-            suspect.outcome.told.append(as_outside_text(text))
+            suspect.outcome.told.append(strip_controls(text))
         else:
-            self._log.add(Note(as_outside_text(text)))
+            self._log.add(Note(strip_controls(text)))

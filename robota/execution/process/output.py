@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from robota.system.text import strip_controls
+from robota.system.text import strip_controls, whole_words
 
 MAX_LOG_BYTES = 10_000_000
 _KEPT_BYTES = 128_000  # of each end; more than is shown, since cleaning can shrink it
@@ -69,7 +69,8 @@ class Output:
         if self._size <= _KEPT_BYTES and len(head) <= budget:
             return head.decode()
         self.start_log()
-        head, tail = head[: budget // 3], tail[-budget * 2 // 3 :]
+        head = _within(head, 0, budget // 3)
+        tail = _within(tail, max(0, len(tail) - budget * 2 // 3), len(tail))
         head = head[: head.rfind(b"\n", -1000) + 1] or head
         tail = tail[tail.find(b"\n", 0, min(1000, len(tail) - 1)) + 1 :]
         dropped = self._size - len(head) - len(tail)
@@ -109,6 +110,12 @@ class Output:
             self.log_error = error.strerror
             with suppress(OSError):
                 self.log.unlink()
+
+
+def _within(data: bytes, start: int, end: int) -> bytes:
+    # In ASCII with surrogates, each byte is one character.
+    text = data.decode("ascii", "surrogateescape")
+    return whole_words(text, start, end).encode("ascii", "surrogateescape")
 
 
 def _plain(data: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """`robota -p`: a run for each prompt. Only results go to standard output."""
 
 import asyncio
-import sys
 import time
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
@@ -25,7 +24,7 @@ from robota.frontends.headless.prompts import from_json_lines, from_text
 from robota.frontends.headless.results import final_answer, print_json, result, stream_line
 from robota.frontends.stderr import say, warn
 from robota.frontends.stopping import stop_signals
-from robota.system.text import clean, strip_controls
+from robota.system.text import strip_controls
 
 _T = TypeVar("_T")
 _SERVER_STATUS = {"ready": "connected", "failed": "failed"}  # in Claude Code's words; any other is pending
@@ -114,7 +113,7 @@ def _print_answer(end: RunEnded) -> None:
     if end.plan and end.answer not in end.plan.text:
         say(end.answer)
     answer = final_answer(end)
-    print(strip_controls(answer) if sys.stdout.isatty() else clean(answer), flush=True)
+    print(strip_controls(answer), flush=True)
 
 
 def _stream(engine: Engine, partial_messages: bool) -> None:

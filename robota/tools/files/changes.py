@@ -7,17 +7,19 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from robota.core.access import WritePath
 from robota.core.errors import ToolError
 from robota.core.messages import FileChange, Json, ToolResult
+from robota.masking.editing import MaskedFile
 from robota.system.atomic import write_atomically
 from robota.system.diffs import diff
 from robota.system.encoding import Encoding, detect
 from robota.system.paths import real
-from robota.system.text import clean
+from robota.system.text import clean, whole_words
 from robota.tools.base import CallContext, Tool, Workspace
 from robota.tools.files.opening import MAX_FILE_BYTES, FileArgs, explained, label, open_regular
 
@@ -35,6 +37,7 @@ class Target:
     name: str
     data: bytes | None  # None: it does not exist
     last_seen: str | None  # the hash of its content when the model last knew all of it
+    masked: Callable[[str], MaskedFile]  # takes its text
 
     @property
     def is_known(self) -> bool:
@@ -121,13 +124,13 @@ def changing_tool(
 def _load(args: FileArgs, workspace: Workspace) -> Target:
     given = workspace.resolve(args.file_path)
     path, name = real(given), label(given, workspace)
-    last_seen = workspace.seen.get(str(path))
+    last_seen, masked = workspace.seen.get(str(path)), partial(workspace.masked, str(path))
     if args.file_path.endswith("/"):
         raise ToolError(f"{name}/ names a directory.", "Name a file in it.")
     try:
         file = open_regular(path, name)
     except FileNotFoundError:
-        return Target(path, name, None, last_seen)
+        return Target(path, name, None, last_seen, masked)
     with file:
         status = os.fstat(file.fileno())
         if status.st_size > MAX_FILE_BYTES:
@@ -135,7 +138,7 @@ def _load(args: FileArgs, workspace: Workspace) -> Target:
         # A rename would succeed all the same, and root may write anything.
         if not status.st_mode & 0o222 or not os.access(path, os.W_OK):
             raise ToolError(f"{name} is read-only.", "If the user wants it changed, make it writable first.")
-        return Target(path, name, file.read(), last_seen)
+        return Target(path, name, file.read(), last_seen, masked)
 
 
 def _load_unchanged(args: FileArgs, call: CallContext) -> Target:
@@ -166,4 +169,5 @@ def stale(path: Path, workspace: Workspace, what: str = "changed") -> ToolError:
 def _for_storage(text: str) -> str:
     if len(text) <= _MAX_STORED_DIFF:
         return text
-    return f"{text[:_MAX_STORED_DIFF]}\n[{len(text) - _MAX_STORED_DIFF:,} more characters of diff]\n"
+    kept = whole_words(text, 0, _MAX_STORED_DIFF)
+    return f"{kept}\n[{len(text) - len(kept):,} more characters of diff]\n"

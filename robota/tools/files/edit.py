@@ -41,17 +41,18 @@ def _plan(args: EditArgs, target: Target) -> PlannedChange:
     if target.data is None:
         raise FileNotFoundError
     before, encoding = target.decode()
-    text, steps = before, args.steps()
-    done: list[Replaced] = []
-    for number, step in enumerate(steps, 1):
+    file, steps = target.masked(before), args.steps()
+    text, done = file.text, list[Replaced]()
+    for number, (old, new, everywhere) in enumerate(steps, 1):
         try:
-            text, replaced = replace(text, *step)
-            refuse_echoed_numbers(step[1], before)
+            text, replaced = replace(text, file.typed(old), file.typed(new), everywhere)
+            refuse_echoed_numbers(new, before)
         except ToolError as error:
             which = f" (edit {number} of {len(steps)} failed)" if len(steps) > 1 else ""
-            raise error.after(f"{target.name} is unchanged{which}") from None
+            raise file.explain(error).after(f"{target.name} is unchanged{which}") from None
         done.append(replaced)
-    return PlannedChange(target.change(before, text, encoding), _summary(target, done), target.is_known)
+    change = target.change(before, file.real(text), encoding)
+    return PlannedChange(change, _summary(target, done), target.is_known)
 
 
 def _summary(target: Target, done: list[Replaced]) -> str:

@@ -14,7 +14,7 @@ from pydantic import AliasChoices, Field
 
 from robota.core.errors import ToolError
 from robota.system.encoding import shown
-from robota.system.paths import names_in, shorten
+from robota.system.paths import names_in, real, shorten
 from robota.system.text import clean, nearest
 from robota.tools.arguments import ToolArgs
 from robota.tools.base import Workspace
@@ -111,4 +111,11 @@ def open_regular(path: Path, name: str) -> BufferedReader:
     if not stat.S_ISREG(mode):
         kind = "a pipe" if stat.S_ISFIFO(mode) else "a socket" if stat.S_ISSOCK(mode) else "a device"
         raise ToolError(f"{name} is {kind}, not a file.", "If you need it, use Bash with a timeout.")
+    if path.name == "environ" or path.is_symlink():
+        _refuse_environment(path, name)
     return open(path, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK))
+
+
+def _refuse_environment(path: Path, name: str) -> None:
+    if real(path).match("/proc/*/environ") or real(path).match("/proc/*/task/*/environ"):
+        raise ToolError(f"{name} is a process's environment, which may hold keys.", "Run env for your own.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from robota.core.errors import ToolError
 from robota.system.encoding import shown
+from robota.system.text import whole_words
 from robota.tools.base import MAX_RESULT_BYTES, Span
 
 MAX_LINE_CHARACTERS = 10_000
@@ -28,9 +29,9 @@ def cut_page(chunks: Iterable[str], first: int, limit: int, column: int, room: i
     for number, text, length in _lines(chunks, first, column - 1):
         start = column if number == first else 1
         if start == 1 and limit > 1:
-            text = text[:MAX_LINE_CHARACTERS]
+            text = whole_words(text, 0, MAX_LINE_CHARACTERS)
         if number == first:  # every page makes progress
-            text = text[: len(shown(text).encode()[:longest_row].decode(errors="ignore"))]
+            text = whole_words(text, 0, len(shown(text).encode()[:longest_row].decode(errors="ignore")))
         visible, end = shown(text), start + len(text)
         row = f"{number}│{visible}"
         if end <= length:

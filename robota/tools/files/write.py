@@ -25,6 +25,8 @@ def _plan(args: WriteArgs, target: Target) -> PlannedChange:
     content = args.content.removeprefix("\ufeff") if encoding.mark else args.content
     try:
         refuse_echoed_numbers(content, before)
+        file = target.masked(before)
+        content = file.real(file.typed(content))
     except ToolError as error:
         raise error.after(f"{target.name} was not written") from None
     if encoding.cr_only:

@@ -7,7 +7,7 @@ import json
 from robota.core.errors import ToolError
 from robota.core.messages import Image, Json, ToolResult
 from robota.execution.process.output import Output
-from robota.system.text import as_outside_text, count
+from robota.system.text import count, strip_controls
 from robota.tools.base import CallContext
 from robota.tools.files.images import load_image
 
@@ -23,7 +23,7 @@ async def to_result(answer: Json, call: CallContext) -> ToolResult:
     if "structuredContent" in answer and not has_text:
         texts.append(json.dumps(answer["structuredContent"], ensure_ascii=False))
     output, room = Output(call.workspace.scratch), max(call.room - _ROOM_FOR_NOTE, _ROOM_FOR_NOTE)
-    output.add(as_outside_text("\n".join(texts)).encode())
+    output.add(strip_controls("\n".join(texts)).encode())
     text, shown = output.text(room), output.text(room, for_model=False)
     output.flush()
     summary = count(len(images), "image") if images else count(len(shown.splitlines()), "line")

@@ -18,7 +18,7 @@ from robota.execution.process.workers import python_argv, run_worker
 from robota.system.countdown import Countdown
 from robota.system.encoding import shown
 from robota.system.programs import find_program
-from robota.system.text import strip_controls
+from robota.system.text import strip_controls, whole_words
 from robota.tools.search import ripgrep
 from robota.tools.search.report import Report
 from robota.tools.search.scan import Query, is_binary, is_in_code_page
@@ -207,7 +207,7 @@ class _Rows:
             return
         text = shown(line.decode(errors="replace").removesuffix("\r"))
         if len(text) > MAX_LINE:
-            text = f"{text[:MAX_LINE]} [… line cut]"
+            text = f"{whole_words(text, 0, MAX_LINE)} [… line cut]"
         row = f"{label}{mark}{number}{mark}{text}" if self.numbered else f"{label}{mark}{text}"
         if mark == ":":
             if text or not self.query.only_matching:

@@ -10,6 +10,7 @@ import pytest
 
 from robota.engine.policy import Policy
 from robota.engine.sandboxing import Sandboxing, confinement
+from robota.engine.secrets import Secrets
 from robota.execution.sandbox.backend import CommandResult, HostRules
 from robota.execution.sandbox.choosing import pick_backend
 from robota.execution.sandbox.findings import BlockedPath, BlockedPort
@@ -25,7 +26,7 @@ class Shell:
     def __init__(self, cwd):
         self.settings = load_settings(cwd)
         self.sandbox = pick_backend()
-        self.policy = Policy(self.settings, built_in().kinds, Sandboxing(self.sandbox))
+        self.policy = Policy(self.settings, built_in().kinds, Sandboxing(self.sandbox), Secrets(print))
         self.sandbox.check(self.policy.gate.workspace)
 
     def argv(self, script, mode="default"):

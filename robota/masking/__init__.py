@@ -1,0 +1,1 @@
+"""Knowing secrets, and replacing them in text with masks that name them."""

@@ -1,0 +1,75 @@
+"""The secrets that a file's text holds."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from robota.masking.values import Secret, in_variable, named, passwords_in, random_words
+
+_SHORTEST_LINE = 12
+# One pattern for .env, INI, TOML, YAML and JSON, since a value counts as it is spelt, also in a comment.
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])(?P<name>[A-Za-z_][\w.-]*+)["']?[ \t]*(?:=|:(?=[ \t"']))[ \t]*+"""
+    r"""(?:"(?P<double>(?:\\.|[^"\\])*+)"|'(?P<single>[^']*+)'|`(?P<tick>[^`]*+)`"""
+    r"""|(?P<bare>(?![\[{]\s*["{\n])(?:[^\s]|[ \t]++(?![#\n]))++))""",
+    re.DOTALL,
+)
+_OTHER_PASSWORDS = {
+    ".netrc": r"\bpassword\s+(\S+)",
+    ".pgpass": r"(?m)^(?:[^:\n]*:){4}(.+)$",
+    "settings.xml": r"<(?:password|passphrase)>([^<]+)<",
+}
+_KEY_BODY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(.*?)(?:-----END|\Z)", re.DOTALL)
+_KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
+
+
+def assignments(text: str) -> Iterator[tuple[str, str]]:
+    """Each name with its value: as it is written, and as a program gets it."""
+    for match in _ASSIGNMENT.finditer(text):
+        name, value = match["name"], match[match.lastgroup or 0]
+        yield name, value
+        if match["double"] and "\\" in value:
+            yield name, re.sub(r"\\(.)", lambda it: "\n" if it[1] in "nr" else it[1], value)
+        if match["single"] and value.startswith("{"):
+            yield from assignments(value)
+
+
+def in_key_file(path: str, text: str) -> Iterator[Secret]:
+    for body in _KEY_BODY.findall(text):
+        yield from (Secret("private-key", line) for line in _KEY_LINE.findall(body.replace("\\n", "\n")))
+
+
+def in_credentials(path: str, text: str) -> Iterator[Secret]:
+    """A file that exists to hold secrets. What has a harmless name counts if it looks random."""
+    file = os.path.basename(path)
+    yield from in_key_file(path, text)
+    yield from _named_values(file, text)
+    for name, value in assignments(text):
+        yield from (Secret(name, word) for word in random_words(value))
+        if len(value) >= _SHORTEST_LINE and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s/.]+", value):
+            yield Secret(name, value, doubtful=True)
+    yield from (Secret(file, word) for word in random_words(text))
+    if re.fullmatch(r"[^\s=]+=*", text.strip()) and not text.lstrip().startswith(("#", "{", "[")):
+        yield from named(file, text)  # the whole file is one password
+
+
+def in_settings(path: str, text: str) -> Iterator[Secret]:
+    return _named_values(os.path.basename(path), text)
+
+
+def in_private_file(path: str, text: str) -> Iterator[Secret]:
+    """Any text that the model may not read. Source code shares lines with other files, hence the doubt."""
+    file = os.path.basename(path)
+    yield from (replace(secret, doubtful=True) for secret in in_credentials(path, text))
+    for line in map(str.strip, text.split("\n")):
+        if len(line) >= _SHORTEST_LINE and re.search(r"\w{3}", line):
+            yield Secret(file, line, doubtful=True)
+
+
+def _named_values(file: str, text: str) -> Iterator[Secret]:
+    for name, value in assignments(text):
+        yield from in_variable(name, value)
+    yield from passwords_in(file, text)
+    for password in re.findall(_OTHER_PASSWORDS[file], text) if file in _OTHER_PASSWORDS else ():
+        yield from named("password", password)

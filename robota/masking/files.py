@@ -1,0 +1,164 @@
+"""Finding the files that hold secrets, and reading each again when it has changed."""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ahocorasick_rs import AhoCorasick
+
+from robota.masking import contents, places
+from robota.masking.places import Reader
+from robota.masking.values import Secret, in_variable
+from robota.settings.reading import read_start
+from robota.system.scanning import Entries, Picked, Scanner
+from robota.system.text import decode
+
+MAX_FILE_BYTES = 1_000_000
+MAX_PRIVATE_BYTES = 2_000_000  # of all files that count line by line
+_MAX_COMPARED_BYTES = 100_000_000
+_SETTLED_NS = 100_000_000  # a file that changed more recently may change again within one clock tick
+
+Matches = Callable[[str], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class Whereabouts:
+    """Where the settings say to look."""
+
+    workspace: Sequence[str]
+    elsewhere: Sequence[str]  # more files and folders
+    own: Sequence[str]  # robota's credentials, as files and folders
+    is_private: Matches  # denied to Read, or listed in `secrets.files`
+    is_revealed: Matches
+    has_patterns: bool  # or neither of those holds for any path
+
+
+class SecretFiles:
+    def __init__(self, where: Whereabouts, began: int, warn: Callable[[str], None]) -> None:
+        """A file that was changed after `began` may be the agent's copy of a private one."""
+        self._where, self._began, self._warn = where, began, warn
+        self._scanner = Scanner(self._pick)
+        self._at_home = places.at_home()
+        self._paths: dict[str, None] = {}  # that matter and exist
+        self._versions: dict[str, tuple[int, ...]] = {}
+        self._texts: dict[str, int] = {}  # their hashes
+        self._private_sizes: dict[str, int] = {}
+        self._placeholders: set[str] = set()
+        self.revealed: dict[str, str] = {}  # the text of each file that `secrets.reveal` lists
+
+    def search(self) -> None:
+        """Costs one `stat` for each folder that has not changed."""
+        where = self._where
+        starts = [*where.workspace, *where.elsewhere, *where.own, str(Path.home() / ".ssh")]
+        found = [*filter(os.path.isfile, (*self._at_home, *starts)), *self._scanner.scan(starts)]
+        # Samples come first, since they say which values of the others are placeholders.
+        self._paths = dict.fromkeys(sorted(found, key=lambda path: not places.is_sample(path)))
+
+    def consider(self, path: str) -> None:
+        """A file that a tool is about to touch, in the project or not."""
+        if places.reader_for(path) or self._is_listed(path):
+            self._paths[path] = None
+
+    def news(self) -> Iterator[Secret]:
+        """The secrets of the files that are new or have changed."""
+        for path in self._paths:
+            if (text := self._changed_text(path)) is None:
+                continue
+            if self._where.is_revealed(path):
+                self.revealed[path] = text
+            elif places.is_sample(path):
+                pairs = list(contents.assignments(text))
+                self._placeholders |= {value for _, value in pairs}
+                self._placeholders |= {it.text for pair in pairs for it in in_variable(*pair)}
+            elif read := self._reader(path, len(text)):
+                yield from (it for it in read(path, text) if it.text not in self._placeholders)
+
+    def is_for_secrets(self, path: str) -> bool:
+        return places.reader_for(path) in (contents.in_credentials, contents.in_key_file)
+
+    def public(self, texts: set[str]) -> set[str]:
+        """Those that an ordinary file of the project held before the agent began."""
+        needles, room = list(texts), _MAX_COMPARED_BYTES
+        search, found = AhoCorasick(needles), set[str]()
+        for path in Scanner(self._pick_ordinary).scan(self._where.workspace):
+            try:
+                status = os.stat(path)
+                if status.st_ctime_ns < self._began and status.st_size <= MAX_FILE_BYTES:
+                    room -= status.st_size
+                    text = read_start(Path(path), MAX_FILE_BYTES).decode(errors="replace")
+                    found |= {needles[hit[0]] for hit in search.find_matches_as_indexes(text, True)}
+            except OSError:
+                continue
+            if room < 0:
+                break
+        return found
+
+    def _reader(self, path: str, size: int) -> Reader | None:
+        if read := places.reader_for(path) or self._at_home.get(path):
+            return read
+        if self._is_own(path):
+            return contents.in_settings
+        self._private_sizes[path] = size
+        if sum(self._private_sizes.values()) <= MAX_PRIVATE_BYTES:
+            return contents.in_private_file
+        del self._private_sizes[path]
+        self._warn(f"Private files hold over {MAX_PRIVATE_BYTES // 10**6} MB, so not all of it is masked.")
+        return None
+
+    def _changed_text(self, path: str) -> str | None:
+        try:
+            status = os.stat(path)
+            version = (status.st_ino, status.st_ctime_ns, status.st_size)
+            if self._versions.get(path) == version or not stat.S_ISREG(status.st_mode):
+                return None
+            data = read_start(Path(path), MAX_FILE_BYTES + 1)
+        except OSError:
+            return None  # what robota cannot read, its commands cannot either
+        self._versions[path] = version if time.time_ns() - status.st_ctime_ns > _SETTLED_NS else ()
+        if self._texts.get(path) == hash(data):
+            return None
+        self._texts[path] = hash(data)
+        text = decode(data[:MAX_FILE_BYTES], partial=True, western=True)
+        if len(data) > MAX_FILE_BYTES and "\0" not in text:
+            self._warn(f"Only the first {MAX_FILE_BYTES // 10**6} MB of {path} is masked.")
+        return None if "\0" in text else text
+
+    def _pick(self, folder: str, entries: Entries) -> Picked:
+        is_own = self._is_own(folder)
+        files = [
+            entry.path
+            for entry in entries
+            if is_own
+            or (places.MAY_MATTER.fullmatch(entry.name) and _matters(entry.path))
+            or (self._where.has_patterns and self._is_listed(entry.path))
+            if not entry.is_dir()
+        ]
+        return Picked(files, _folders(entries))
+
+    def _pick_ordinary(self, folder: str, entries: Entries) -> Picked:
+        files = (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
+        ordinary = [it for it in files if it not in self._paths or places.is_sample(it)]
+        return Picked([it for it in ordinary if not it.endswith(".log")], _folders(entries))
+
+    def _is_listed(self, path: str) -> bool:
+        where = self._where
+        is_private = where.is_private(path) and not places.is_bulk(path.removeprefix(where.workspace[0]))
+        return is_private or where.is_revealed(path)
+
+    def _is_own(self, path: str) -> bool:
+        return any(f"{path}/".startswith(f"{place}/") for place in self._where.own)
+
+
+def _matters(path: str) -> bool:
+    return bool(places.reader_for(path)) or places.is_sample(path)
+
+
+def _folders(entries: Entries) -> list[str]:
+    return [
+        entry.path
+        for entry in entries
+        if entry.name not in places.GENERATED_FOLDERS and entry.is_dir(follow_symlinks=False)
+    ]
