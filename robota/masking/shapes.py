@@ -45,7 +45,10 @@ STARTS = (*_BY_START, *_KEY_STARTS, *_VARIABLE_ENDS, _ADDRESS)
 
 # Between the lines of a key there may be headers, line numbers, file names, quotes and written-out breaks.
 _KEY_LINE = r"(?s).{0,200}?(?<![A-Za-z0-9+/])(?:(?<=\\)n)?([A-Za-z0-9+/]{40,}+=*)"
-_LAST_KEY_LINE = r"(?s:.){0,200}?(?:\\n|[^A-Za-z0-9+/])([A-Za-z0-9+/]{2,}+=*+)(?:\\[nr]|[^\w\n]){0,8}(?:\n.{0,100}?)?-----END"
+_LAST_KEY_LINE = (
+    r"(?s:.){0,200}?(?:\\n|[^A-Za-z0-9+/])([A-Za-z0-9+/]{2,}+=*+)"
+    r"(?:\\[nr]|[^\w\n]){0,8}(?:\n.{0,100}?)?-----END"
+)
 
 
 def at(text: str, start: int, found: str) -> Iterator[Span]:

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 
+from robota.system.text import whole_words
+
 _WINDOW = 1_000
 _CONTEXT = 3
 _MARGIN = 200  # how much of a very long line's unchanged text is shown
@@ -90,7 +92,8 @@ def _range(start: int, end: int) -> str:
 def _shorten(text: str) -> str:
     if len(text) <= _LONG_LINE:
         return text
-    return f"{text[:_MARGIN]}[… {len(text) - 2 * _MARGIN:,} unchanged characters …]{text[-_MARGIN:]}"
+    head, tail = whole_words(text, 0, _MARGIN), whole_words(text, len(text) - _MARGIN, len(text))
+    return f"{head}[… {len(text) - len(head) - len(tail):,} unchanged characters …]{tail}"
 
 
 def _shorten_pair(old: str, new: str) -> tuple[str, str]:

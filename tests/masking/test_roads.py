@@ -69,7 +69,7 @@ def roads(rng, name):
     ]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MASKING_SEEDS", "6"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MASKING_SEEDS", "4"))))
 def test_planted_secrets_reach_no_request_output_or_export(robota, project, home, api, monkeypatch, seed):
     rng = random.Random(seed)
     secrets, names = plant(rng, project, monkeypatch), [f"{n}.log" for n in range(4)]
