@@ -21,6 +21,7 @@ _OTHER_PASSWORDS = {
     "settings.xml": r"<(?:password|passphrase)>([^<]+)<",
 }
 _KEY_BODY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(.*?)(?:-----END|\Z)", re.DOTALL)
+_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]*(?:PUBLIC KEY|CERTIFICATE)-----[^-]*+-----END [A-Z ]+-----")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
 
 
@@ -42,7 +43,7 @@ def in_key_file(path: str, text: str) -> Iterator[Secret]:
 
 def in_credentials(path: str, text: str) -> Iterator[Secret]:
     """A file that exists to hold secrets. What has a harmless name counts if it looks random."""
-    file = os.path.basename(path)
+    file, text = os.path.basename(path), _PUBLIC_BLOCK.sub("", text)
     yield from in_key_file(path, text)
     yield from _named_values(file, text)
     for name, value in assignments(text):

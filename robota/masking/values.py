@@ -16,7 +16,7 @@ _CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])")
 _IN_ORDER = re.compile(r"(?i)(.)\1{5}|0?1234567|abcdefg|a1b2c3d4")
 _WORDY = re.compile(r"[A-Za-z][A-Za-z _.-]*|\d{1,8}")
 _PLACEHOLDER = re.compile(
-    r"(?i)^(none|null|nil|todo|tbd|change_?-?(me|this|it)|replace.?me|[x*.]+)$"
+    r"(?i)^\W?(none|null|nil|todo|tbd|(change|replace).?(me|this|it)|[x*.]+)\W?$"
     r"|^(your|insert|enter)[ _-]|[ _-]here$|^<.*>$|^\$(\{.*\}|\(.*\)|ENV:\w+|(?-i:[A-Z_]+))$|^\{\{.*\}\}$"
 )
 _PLACE = re.compile(r"(~|\.{0,2})/[\w./-]*|\w[\w+.-]*://\S*")  # a path or an address

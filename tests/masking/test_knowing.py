@@ -21,6 +21,7 @@ def read(path, **more):
 
 async def test_the_model_sees_names_and_settings_but_no_secret(play, project, api):
     settings = "PORT=3000\nNODE_ENV=production\nAPI_URL=https://api.example.com/v2\nKEY_PATH=./certs/a.pem\n"
+    settings += f'JWT_KEY="-----BEGIN PUBLIC KEY-----\n{dummy(9, 64)}\n-----END PUBLIC KEY-----"\n'
     write(
         project / ".env", f"{settings}PAY_API_KEY={KEY}\nDATABASE_URL=postgres://app:s3cr3t-pw@db:5432/shop\n"
     )
