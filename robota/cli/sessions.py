@@ -97,7 +97,7 @@ def _mask_for(header: Header) -> Mask:
     except UsageError as error:
         warn([f"Secrets are masked without the settings of {directory}. {error}"])
         secrets.follow(Settings(directory, directory), [])
-    return secrets.for_export()
+    return secrets.current_mask()
 
 
 @app.command()

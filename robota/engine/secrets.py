@@ -57,7 +57,7 @@ class Secrets:
             self._search_at = time.monotonic() + _SEARCH_SECONDS
             self._learn(self._files.news())
 
-    def for_export(self) -> Callable[[str], str]:
+    def current_mask(self) -> Callable[[str], str]:
         self.expect()
         self.refresh()
         return self.masker.mask

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 
 from ahocorasick_rs import AhoCorasick, Implementation
 
@@ -18,9 +18,11 @@ from robota.system.text import clean
 
 MASK_START = "[masked:"
 MASK = re.compile(r"\[masked:[\w.-]+:([0-9a-f]{6})\]")
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_.-]")
 PIECE = 12  # characters of a random secret that are masked by themselves, as after `head -c`
 _LONGEST_IN_PIECES = 200  # a private key would make thousands
 _PIECES_IN_ALL = 50_000
+_KEY_BYTES = 32
 
 Public = Callable[[set[str]], set[str]]  # picks the texts that the project's readable files hold too
 
@@ -43,7 +45,7 @@ class Masker:
             if secret.needle == clean(secret.needle) and (not known or known.doubtful > secret.doubtful):
                 self._secrets[secret.needle], self._search = secret, None
                 if len(self._pieces) < _PIECES_IN_ALL:
-                    self._pieces = dict.fromkeys(_pieces(secret), secret) | self._pieces
+                    self._pieces |= {it: secret for it in _pieces(secret) if it not in self._pieces}
 
     def reveal(self, values: Iterable[str]) -> None:
         """These, and all that lies within them, are not masked."""
@@ -62,9 +64,21 @@ class Masker:
 
     def mask_of(self, name: str, hidden: str) -> str:
         """Equal values get equal tags, also after a resume. The key keeps a tag from confirming a guess."""
-        tag = hashlib.blake2s(clean(hidden).encode(), key=_key(str(data_dir())), digest_size=3).hexdigest()
+        tag = hashlib.blake2s(clean(hidden).encode(), key=self._key, digest_size=3).hexdigest()
         self._hidden[tag] = hidden
-        return f"{MASK_START}{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:60]}:{tag}]"
+        return f"{MASK_START}{_NOT_IN_NAMES.sub('_', name)[:60]}:{tag}]"
+
+    @cached_property
+    def _key(self) -> bytes:
+        path = data_dir() / "mask-key"
+        with suppress(OSError):
+            if len(key := path.read_bytes()) == _KEY_BYTES:
+                return key
+        key = os.urandom(_KEY_BYTES)
+        with suppress(OSError):  # masks then differ after a resume, and a file has to be read again
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(path, key, mode=0o600, sync=False)
+        return key
 
     def hidden_by(self, tag: str) -> str | None:
         return self._hidden.get(tag)
@@ -99,7 +113,7 @@ class Masker:
 
     def _found(self, text: str) -> Iterator[Span]:
         search, needles = self._search = self._search or self._build()
-        shaped_until = 0
+        shaped_until, run = 0, (0, 0, "")  # the pieces of one secret follow each other, and are joined
         for index, start, end in search.find_matches_as_indexes(text, overlapping=True):
             needle = needles[index]
             if index < len(shapes.STARTS):
@@ -109,7 +123,11 @@ class Masker:
             elif (secret := self._secrets.get(needle)) and self._counts(secret, text[end : end + 1]):
                 yield Span(start + len(secret.before), end - len(secret.after), secret.name)
             elif whole := self._pieces.get(needle):
-                yield Span(start, end, whole.name)
+                if start >= run[1] > 0:
+                    yield Span(*run)
+                run = (run[0] if start < run[1] else start, end, whole.name)
+        if run[1]:
+            yield Span(*run)
 
     def _build(self) -> tuple[AhoCorasick, list[str]]:
         needles = [*shapes.STARTS, *(self._pieces | self._secrets)]
@@ -139,19 +157,6 @@ def _pieces(secret: Secret) -> Iterator[str]:
         pieces = (word[start : start + PIECE] for start in range(len(word) - PIECE + 1))
         # A vendor's prefix is no secret.
         yield from (it for it in pieces if (it.isalnum() or is_random(it)) and not is_made_up(it))
-
-
-@cache
-def _key(directory: str) -> bytes:
-    path = data_dir() / "mask-key"
-    with suppress(OSError):
-        if len(key := path.read_bytes()) == 32:
-            return key
-    key = os.urandom(32)
-    with suppress(OSError):  # masks then differ after a resume, and a file has to be read again
-        os.makedirs(directory, mode=0o700, exist_ok=True)
-        write_atomically(path, key, mode=0o600, sync=False)
-    return key
 
 
 class MaskedStream:

@@ -40,6 +40,9 @@ _TOKENS = (  # a name, how such a token may begin, and what follows
 _BY_START = {start: (name, rest) for name, starts, rest in _TOKENS for start in starts}
 _KEY_STARTS = ("PRIVATE KEY-----", "PRIVATE KEY BLOCK-----")
 _VARIABLE_ENDS = ("KEY=", "TOKEN=", "SECRET=", "PASSWORD=", "PASS=")
+_PART_OF_A_NAME = r"(?s)[^\\]?\w|\w[.-]"  # before a token. `\n` in a string is not that
+_LONGEST_TOKEN = 8_000
+_VALUE = r"""["']?([\w+/.-]{16,}+=*+)(?![(\[])"""
 _ADDRESS = "://"
 STARTS = (*_BY_START, *_KEY_STARTS, *_VARIABLE_ENDS, _ADDRESS)
 
@@ -60,9 +63,10 @@ def at(text: str, start: int, found: str) -> Iterator[Span]:
         yield from _password(text, end)
     elif found in _VARIABLE_ENDS:
         yield from _variable(text, end)
-    elif not re.fullmatch(r"(?s)[^\\]?\w", text[max(0, start - 2) : start], re.ASCII):
+    elif not re.fullmatch(_PART_OF_A_NAME, text[max(0, start - 2) : start], re.ASCII):
         name, rest = _BY_START[found]
-        if (match := re.compile(rest, re.ASCII).match(text, end)) and _is_real(match[0]):
+        match = re.compile(rest, re.ASCII).match(text, end, end + _LONGEST_TOKEN)
+        if match and _is_real(match[0]):
             yield Span(start, match.end(), name)
 
 
@@ -89,11 +93,11 @@ def _password(text: str, position: int) -> Iterator[Span]:
 
 def _variable(text: str, position: int) -> Iterator[Span]:
     """As `env` or a `.env` from elsewhere prints it."""
-    value = re.compile(r"""["']?([\w+/=.-]{16,}+)(?![(\[])""", re.ASCII).match(text, position)
-    name = value and re.search(r"(?<![\w=])[A-Z][A-Z0-9_]*(?==$)", text[max(0, position - 80) : position])
+    name = re.search(r"(?<![\w=.+/])[A-Z][A-Z0-9_]*(?==$)", text[max(0, position - 80) : position])
+    value = name and re.compile(_VALUE, re.ASCII).match(text, position, position + _LONGEST_TOKEN)
     if (
-        value
-        and name
+        name
+        and value
         and looks_secret(name[0], value[1])
         and is_random(value[1])
         and not is_made_up(value[1])

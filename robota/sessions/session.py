@@ -18,6 +18,7 @@ from robota.sessions.entries import (
     FORMAT_VERSION,
     Chosen,
     Damaged,
+    Dropped,
     Entry,
     Judged,
     Redone,
@@ -63,6 +64,7 @@ class Session:
         self.state = State()
         self._warn = warn
         self.screen: Screen = _unchanged  # the engine's, which masks secrets
+        self._mask: Callable[[str], str] | None = None
         self.notices: list[str] = []  # from opening it
         self._log = Log(self.directory)
         self._lock = _lock_of(self.directory)
@@ -119,7 +121,14 @@ class Session:
         self._write(sync=sync, header=typed)
         if isinstance(entry, Undone | Redone):
             self.state = State.of(self._log.current_branch())
+            self.mask_history(self._mask)
         return entry
+
+    def mask_history(self, mask: Callable[[str], str] | None) -> None:
+        """The log stays as it is, so this holds for the requests of this process."""
+        self._mask = mask
+        if mask and self.state.mask(mask):
+            self.add(Dropped("thinking"))  # it is signed against the text that was sent before
 
     def save(self) -> None:
         self._write(sync=True, header=True)

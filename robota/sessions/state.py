@@ -1,7 +1,7 @@
 """What a session's entries add up to. The same code follows a live session and restores a stored one."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from robota.core.messages import (
@@ -20,6 +20,7 @@ from robota.core.messages import (
 )
 from robota.sessions import entries
 from robota.sessions.history import FileHistory
+from robota.system.nested import map_texts
 from robota.system.text import clean
 
 BYTES_PER_TOKEN = 3  # on the low side, so that an estimate errs towards compacting early
@@ -130,6 +131,16 @@ class State:
     def name(self) -> str:
         return clean(self.chosen.get("name") or self.title)
 
+    def mask(self, mask: Callable[[str], str]) -> bool:
+        """For secrets that were stored before they were known. True if the next request held one."""
+        before = (self.conversation.messages, self.prefix)
+        self.conversation.messages = [_masked(message, mask) for message in before[0]]
+        self.request = list(map(mask, self.request))
+        if self.prefix:
+            prefix = replace(self.prefix.prefix, system=mask(self.prefix.prefix.system))
+            self.prefix = replace(self.prefix, prefix=prefix)
+        return before != (self.conversation.messages, self.prefix)
+
     def told(self, topic: entries.Topic) -> list[entries.Note]:
         """The notes on a topic that the model has or is about to get, oldest first.
 
@@ -238,6 +249,14 @@ def estimate_tokens(message: Message) -> int:
     texts = (message.text, *message.notes) if isinstance(message, UserMessage) else (message.text,)
     size = sum(len(text.encode(errors="replace")) for text in texts)
     return 20 + size // BYTES_PER_TOKEN + _IMAGE_TOKENS * len(message.images)
+
+
+def _masked(message: Message, mask: Callable[[str], str]) -> Message:
+    if isinstance(message, Reply):
+        return replace(message, content=tuple(map_texts(list(message.content), mask)))
+    if isinstance(message, UserMessage):
+        return replace(message, text=mask(message.text), notes=tuple(map(mask, message.notes)))
+    return replace(message, text=mask(message.text))
 
 
 def _without_thinking(message: Message) -> Message:

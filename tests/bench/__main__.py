@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import agents, commands, denials, page, parts, sandbox, soak, turns, undo
+from tests.bench import agents, commands, denials, masking, page, parts, sandbox, soak, turns, undo
 
 PARTS = {
     "start": parts.start_up,
@@ -16,6 +16,7 @@ PARTS = {
     "first": commands.first_command,
     "output": parts.large_output,
     "gate": parts.gate,
+    "masking": masking.report,
     "sandbox": sandbox.report,
     "search": parts.search,
     "scaling": parts.scaling,

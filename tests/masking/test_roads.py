@@ -12,7 +12,8 @@ import pytest
 from robota.masking.masker import MaskedStream, Masker
 from robota.masking.values import in_variable
 from robota.sessions.catalog import newest_session
-from tests.fake_api import calls, says
+from tests.fake_api import calls, reply, says, thinking
+from tests.fake_api import text as text_block
 from tests.masking.planting import LETTERS, dummy, leaked, private_key, sent
 from tests.mcp.servers import config, plain
 from tests.support import git, write
@@ -168,3 +169,17 @@ def test_robotas_own_environment_is_not_in_proc(robota, project, api, monkeypatc
     seen = (project / "seen").read_text()
     assert "own-prompt" in seen and key not in seen
     assert api.last_results[0].is_error and key in str(api.headers[-1])
+
+
+def test_a_resume_masks_what_was_stored_before_it_was_known(robota, project, api):
+    write(project / "log", secret := dummy(1))
+    api.script(
+        calls("Read", filePath="log"), reply(thinking(secret), text_block(f"It is {secret}.")), says("Done.")
+    )
+    robota("-p", "look")
+    write(project / ".env", f"A_KEY={secret}\n")
+
+    done = robota("-c", "-p", "go on")
+
+    assert done.returncode == 0 and secret in json.dumps(api.requests[1])
+    assert not leaked(json.dumps(api.last_request), secret)

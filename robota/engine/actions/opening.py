@@ -73,6 +73,8 @@ def open_session(
     policy.begin_session(session.scratch)
     agent = Agent(services, policy, session, model)
 
+    if log.stored:
+        log.mask_history(policy.secrets.current_mask())
     notices += _answer_open_calls(log)
     notices += finish_git_after_kill(settings.root)  # first, so that the check sees those commits
     notices += session.monitor.recover(

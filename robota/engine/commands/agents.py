@@ -34,4 +34,4 @@ def _transcript(cmd: Invocation, number: str) -> str:
     state = State.of(log.read())
     state.cwd = cmd.log.state.cwd
     header = Header.of(cmd.log.id, state, log.path.stat().st_mtime)
-    return as_markdown(header, transcript(log), cmd.toolbox.labelled, cmd.policy.secrets.for_export())
+    return as_markdown(header, transcript(log), cmd.toolbox.labelled, cmd.policy.secrets.current_mask())

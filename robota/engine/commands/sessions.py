@@ -94,7 +94,7 @@ async def export(cmd: Invocation, path: str) -> None:
     log = cmd.log
     if not log.stored:
         raise UsageError("This session is empty, so there is nothing to export.")
-    mask = cmd.policy.secrets.for_export()
+    mask = cmd.policy.secrets.current_mask()
     if path.endswith(".json"):
         text = as_json(log.header, mask)
     else:
