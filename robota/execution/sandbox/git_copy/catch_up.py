@@ -7,7 +7,7 @@ from pathlib import Path
 from robota.execution.sandbox.git_copy import config, index, names
 from robota.execution.sandbox.git_copy.folder import Content, Folder
 from robota.execution.sandbox.git_copy.names import Kind, kind_of, split
-from robota.execution.sandbox.git_copy.plumbing import snapshot
+from robota.execution.sandbox.git_copy.plumbing import GitDirectory, snapshot
 from robota.execution.sandbox.git_copy.slot import Record, Slot
 from robota.system import git
 
@@ -45,7 +45,7 @@ class CatchUp:
             sources[_EXCLUDE] = f"{sources.get(_EXCLUDE)} {record.excluded}"
         for prefix, hidden in record.hidden.items():
             sources["config"] += " sparse"
-            sources[prefix + _SPARSE] = f"{sources.get(prefix + _SPARSE)} {hidden}"
+            sources[prefix + _SPARSE] = f"{real.get(prefix + 'index')} {real.get(prefix + _SPARSE)} {hidden}"
         for name in record.real.keys() - sources.keys():
             self._remove(name)
         due = [name for name, stamp in sources.items() if record.real.get(name) != stamp]
@@ -86,8 +86,7 @@ class CatchUp:
         elif name == _EXCLUDE and record.excluded:
             content = Content(data + index.patterns(record.excluded, b"/"))
         elif rest == _SPARSE and prefix in record.hidden:
-            start = data if data and self._is_sparse(prefix) else b"/*"
-            content = Content(start + index.patterns(record.hidden[prefix], b"!/"))
+            content = Content(self._sparse_patterns(prefix, data))
         elif rest == "index" and prefix in record.hidden:
             with suppress(git.GitError):  # a damaged index must not stop every command
                 base = snapshot(self._base.path, self._real.path).of_tree(prefix)
@@ -104,6 +103,14 @@ class CatchUp:
         text += index.SPARSE if self._record.hidden else b""
         self._record.config = os.fsdecode(text)
         return text
+
+    def _sparse_patterns(self, prefix: str, users: bytes) -> bytes:
+        hidden = self._record.hidden[prefix]
+        with suppress(git.GitError):
+            if users and self._is_sparse(prefix):
+                return users + index.patterns(hidden, b"!/")
+            hidden = [*hidden, *index.skipped(GitDirectory(self._real.path, prefix))]
+        return b"/*" + index.patterns(hidden, b"!/")
 
     def _is_sparse(self, prefix: str) -> bool:
         values = config.parse(self._real.data("config") + b"\n" + self._real.data(f"{prefix}config.worktree"))

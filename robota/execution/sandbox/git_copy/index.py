@@ -39,6 +39,11 @@ def patterns(paths: Sequence[str], start: bytes) -> bytes:
     return b"".join(b"\n" + start + name for name in names if b"\n" not in name) + b"\n"
 
 
+def skipped(directory: GitDirectory) -> list[str]:
+    """What the user has told git to pass over. A sparse checkout would otherwise take that back."""
+    return _tagged(directory, "S", ())
+
+
 def with_hidden_skipped(base: GitDirectory, hidden: Sequence[str]) -> Content | None:
     with _draft(base) as draft:
         _flag(draft, "--skip-worktree", _tagged(draft, "H", hidden))
@@ -62,6 +67,8 @@ def carry_index(
             raise UnsafeIndex(str(error)) from None
         if unsafe := next(filter(_UNSAFE_PATH.search, new), None):
             raise UnsafeIndex(f"it holds the path {unsafe}")
+        if (real.path / "index.lock").exists() and new == _entries(base):
+            return []  # only `git status` has been at it, which is not worth a wait
         _wait_for(real.path / "index.lock")
         found = folder.stamp(name)
         now = _entries(real) if hidden or found != stamp else {}

@@ -17,6 +17,8 @@ NO_HEAD = "ref: refs/heads/.invalid"  # what a new git directory starts with
 _STASH, _SYMBOLIC = "refs/stash", "ref: "
 _PER_TREE = re.compile(r"[A-Z_]+|refs/(bisect|worktree|rewritten)/.*")
 _DISPOSABLE = re.compile(rf"{_PER_TREE.pattern}|refs/(remotes|prefetch|original)/.*")
+_TARGET = re.compile(r"ref: refs(/(?!\.)(?:(?!\.\.|@\{)[^\x00-\x20\x7f~^:?*\[\\/])+(?<!\.lock)(?<!\.))+")
+_MAY_PASS = re.compile(r"File exists|but expected|already exists|cannot lock references|No space|denied")
 _ASK = "To do that, give the git command a line of its own, so that the user is asked"
 
 Refs = dict[str, str]  # an object's id, or "ref: " and the name of another ref
@@ -71,7 +73,7 @@ class RefCarrier:
         sound = {}
         for name, value in moves.items():
             if value.startswith(_SYMBOLIC):
-                is_sound = name.endswith("HEAD") and _DISPOSABLE.fullmatch(name) and value[5:10] == "refs/"
+                is_sound = name.endswith("HEAD") and _DISPOSABLE.fullmatch(name) and _TARGET.fullmatch(value)
             else:
                 is_sound = value in whole if value else name != "HEAD"
             if is_sound and not name.startswith("refs/replace/"):
@@ -149,14 +151,27 @@ class RefCarrier:
         # Git takes neither HEAD with its branch in one step, nor `a/b` with the removal of `a`.
         is_blocked = any(f"{a}/".startswith(f"{b}/") or b.startswith(f"{a}/") for a, b in _pairs(moves))
         for commands in (head, *((deletions, rest) if is_blocked else (rest + deletions,))):
-            if commands:  # without its last line, as when robota is killed, git does none of it
-                script = _lines(["start", *commands, "commit"])
-                self.real.run("update-ref", "--no-deref", "-m", reflogs.CARRIED, "--stdin", stdin=script)
+            self._update(commands)
         for name, value in moves.items():
             if value.startswith(_SYMBOLIC):
                 self.real.run("symbolic-ref", "-m", reflogs.CARRIED, name, value.removeprefix(_SYMBOLIC))
             if name not in now or (name, now[name]) in self.own:
                 self.own.add((name, value))
+
+    def _update(self, commands: list[str]) -> None:
+        """A move that git will never take must not hold up the others."""
+        if not commands:
+            return
+        try:  # without its last line, as when robota is killed, git does none of it
+            script = _lines(["start", *commands, "commit"])
+            self.real.run("update-ref", "--no-deref", "-m", reflogs.CARRIED, "--stdin", stdin=script)
+        except git.GitError as error:
+            if _MAY_PASS.search(str(error)):
+                raise
+            if len(commands) == 1:
+                self.notices.append(f"`{commands[0]}` was not carried over: {error}.")
+            for command in commands if len(commands) > 1 else ():
+                self._update([command])
 
     def _carry_stash(self) -> None:
         old, new = reflogs.read(self.base, _STASH), reflogs.read(self.mine, _STASH)

@@ -249,6 +249,7 @@ async def test_a_tracked_hook_follows_a_checkout_and_nothing_else(auto, reposito
         "echo junk | tee .git/packed-refs .git/index .git/config",
         "echo 1234567890123456789012345678901234567890 > .git/refs/heads/work",
         "git rev-parse work > .git/shallow; git replace work HEAD",
+        "git rev-parse HEAD:app.py > .git/refs/heads/work; echo 'ref: refs/a..b' > .git/HEAD",
         "chmod 0 .git/refs .git",
         "rm -r .git/logs .git/hooks; ln -s ~ .git/logs; ln -s ~ .git/hooks; rm .git/index; mkfifo .git/index",
     ],
@@ -294,6 +295,16 @@ async def test_a_race_keeps_both_versions(auto, repository):
     assert kept in result.text and git(repository, "log", "-1", "--format=%s", kept) == "Agent\n"
     assert git(repository, "log", "--format=%s").split() == ["User", "Start"]
     assert git(repository, "status", "-s") == "A  a\n"
+
+
+async def test_a_file_that_the_user_has_git_pass_over_stays_so_beside_a_hidden_one(auto, repository):
+    shell(repository, "echo key > secret; git add .; git commit -qm Secret; git branch other")
+    shell(repository, "git update-index --skip-worktree app.py; echo local > app.py")
+
+    await auto({"permissions": {"deny": ["Read(secret)"]}}).run("git switch other; git reset --hard")
+
+    assert git(repository, "ls-files", "-t") == "S app.py\nH secret\n"
+    assert (repository / "app.py").read_text() == "local\n"
 
 
 async def test_a_new_remote_is_named_and_lasts_in_the_sandbox(auto, repository):
