@@ -13,10 +13,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from robota.engine.policy import Policy
-from robota.engine.sandboxing import Sandboxing, confinement, finish_git_after_kill
+from robota.engine.sandboxing import confinement, finish_git_after_kill
 from robota.execution.sandbox.backend import HostRules, MayDrop
 from robota.execution.sandbox.choosing import pick_backend
+from robota.permissions.gate import Gate
 from robota.permissions.placement import Placement
 from robota.settings.load import load_settings
 from robota.settings.resolved import Flags
@@ -74,13 +74,13 @@ class Confined:
     def __init__(self, tree):
         self.settings = load_settings(tree, Flags(mode="auto", deny=RULES))
         self.backend = pick_backend()
-        self.policy = Policy(self.settings, built_in().kinds, Sandboxing(self.backend))
-        self.backend.check(self.policy.gate.workspace)
+        self.gate = Gate(self.settings, built_in().kinds)
+        self.backend.check(self.gate.workspace)
 
     async def run(self, script, *, is_killed=False):
         approved = Placement(confined=True, may_drop=MayDrop(refs=True, stashes=99))
         reach = replace(
-            confinement(self.policy.gate, self.settings, self.policy.mode, approved), network=False
+            confinement(self.gate, self.settings, self.settings.modes["auto"], approved), network=False
         )
         run = self.backend.new_run(reach, HostRules(None, lambda *_: False, None))
         await run.start()
