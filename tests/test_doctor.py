@@ -1,5 +1,7 @@
+import os
 import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -112,3 +114,21 @@ def test_bash_3_gets_a_warning(doctor, api, tmp_path, monkeypatch):
     report = doctor()[1]["bash"]
 
     assert report.startswith("warn") and "Install bash 4 or newer" in report
+
+
+def test_in_auto_it_runs_a_command_and_git_and_says_how_to_clear_the_homes(bubblewrap, doctor, home):
+    report = doctor("--mode", "auto")[1]
+    assert report["sandbox"].startswith("ok") and "git" in report["sandbox"] and " MB" in report["homes"]
+
+    subprocess.run(report["homes"][report["homes"].index("chmod") :], shell=True, check=True)
+    assert "homes" not in doctor()[1]
+
+
+def test_in_auto_it_fails_if_git_cannot_run_inside(bubblewrap, doctor, home, monkeypatch):
+    write(home / "bin/git", f'#!/bin/sh\n. ~/settings.sh\nexec {shutil.which("git")} "$@"').chmod(0o755)
+    write(home / "settings.sh", "")
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+
+    report = doctor("--mode", "auto")[1]
+
+    assert report["sandbox"].startswith("FAIL") and "settings.sh" in report["sandbox"]

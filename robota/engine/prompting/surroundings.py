@@ -51,20 +51,26 @@ class Surroundings:
                 self._log.add(note)
         told, gate, mode = self._log.state.last_told("sandbox"), self._policy.gate, self._policy.mode
         is_sandboxed = gate.is_sandboxed(mode)
-        note = Note(_sandbox(gate, mode) if is_sandboxed else "Bash runs in no sandbox now.", topic="sandbox")
+        text = _sandbox(gate, mode, self._can_ask) if is_sandboxed else "Bash runs in no sandbox now."
+        note = Note(text, topic="sandbox")
         if note != told and (told or is_sandboxed):
             self._log.add(note)
+
+    @property
+    def _can_ask(self) -> bool:
+        return self._questions.attended and self._policy.mode.asks
 
     def _facts(self) -> str:
         settings, gate, mode = self._policy.settings, self._policy.gate, self._policy.mode
         tree = git.working_tree(settings.cwd)
-        can_ask = self._questions.attended and mode.asks
         lines = [
             time.strftime("Date: %Y-%m-%d"),
             f"Branch: {git.branch(tree)}" if tree else "",
             *(_git_situation(tree) if tree else ()),
             _virtual_environment(settings),
-            "The user can be asked." if can_ask else "Nobody can be asked: what needs approval is denied.",
+            "The user can be asked."
+            if self._can_ask
+            else "Nobody can be asked: what needs approval is denied.",
             gate.unasked(mode),
         ]
         return "\n".join(filter(None, lines))
@@ -79,20 +85,23 @@ def _git_situation(tree: Path) -> Iterator[str]:
         yield f"A {operation} is in progress."
 
 
-def _sandbox(gate: Gate, mode: Mode) -> str:
+def _sandbox(gate: Gate, mode: Mode, can_ask: bool) -> str:
     network = gate.network(mode)
     sentences = [
         "Bash runs in a sandbox.",
         "Only the workspace and this session's own /tmp are writable, and files that rules deny are hidden.",
+        "Its home is a private one, which shows the user's toolchains but none of their other files.",
         _NETWORK[network],
     ]
     if network is not True:
-        sentences.append("Commands share a localhost of their own; the user opens a port of it with /port.")
+        opening = "; the user opens a port of it with /port" if can_ask else ""
+        sentences.append(f"Commands share a localhost of their own{opening}.")
     sentences.append(_GIT_IN_AUTO if mode.sandboxed else ".git is read-only.")
     if leaving := ", ".join(gate.leaving_sandbox(mode)):
         others = ", and take the rest of their line with them if the user agrees" if mode.sandboxed else ""
         sentences.append(f"These are best given a line of their own, as they run outside{others}: {leaving}.")
-    sentences.append("For anything else that must run outside, set outsideSandbox.")
+    if can_ask:
+        sentences.append("For anything else that must run outside, set outsideSandbox.")
     return " ".join(sentences)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from robota.execution.sandbox.resolving import Resolved, existing
 from robota.system.paths import real
 
 # Folders in the home that a variable can move elsewhere.
@@ -146,14 +147,10 @@ class Toolchains:
 
     def programs(self, project: Path) -> Iterator[Path]:
         """The folders of the PATH, the programs that links in them lead to, and their installations."""
-        shared = {self.real_home, *(real(each) for each in self.folders if os.path.isdir(each))}
-        for entry in (*self.search_path, project / ".venv/bin", project / "venv/bin"):
-            if entry in _SYSTEM_PROGRAMS or not os.path.isdir(entry):
-                continue
-            # A command could make a link in the project that leads to anything in the home.
-            is_ours = real(entry).is_relative_to(project) or entry.is_relative_to(project)
-            needed = _for_python(entry) if is_ours else _for_programs(entry, entry.stat().st_mtime_ns)
-            yield from (path for path in needed if path not in shared)
+        shared = {self.real_home, *(each.real for each in existing(self.folders).values())}
+        entries = [*self.search_path, project / ".venv/bin", project / "venv/bin"]
+        for entry, found in existing(each for each in entries if each not in _SYSTEM_PROGRAMS).items():
+            yield from (path for path in _needed_for(entry, found, project) if path not in shared)
 
 
 def _place(name: str, home: Path, moved: Mapping[str, Path]) -> Path:
@@ -171,8 +168,10 @@ def _for_python(entry: Path) -> list[Path]:
 
 
 @lru_cache(256)
-def _for_programs(entry: Path, modified: int) -> list[Path]:
-    needed = [entry, *_installation(real(entry))]
+def _needed_for(entry: Path, found: Resolved, project: Path) -> list[Path]:
+    if found.real.is_relative_to(project) or entry.is_relative_to(project):
+        return _for_python(entry)  # no other link is followed: a command could point one at anything
+    needed = [entry, *_installation(found.real)]
     with suppress(OSError), os.scandir(entry) as programs:
         for program in programs:
             if program.is_symlink() and "/" in os.readlink(program) and program.is_file():

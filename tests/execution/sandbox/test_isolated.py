@@ -11,7 +11,8 @@ from tests.execution.sandbox.namespaces import ONLY_LOOPBACK, ORDINARY_USER
 from tests.support import REPOSITORY
 
 FOLDER = Path(__file__).with_name("isolated")
-RUNS = [("user", path.name) for path in sorted(FOLDER.glob("test_*.py"))] + [("root", "test_whole_task.py")]
+RUNS = [("user", path.name) for path in sorted(FOLDER.glob("test_*.py"))]
+RUNS += [("root", "test_whole_task.py"), ("root", "test_toolchains.py")]
 
 
 @pytest.mark.parametrize(("who", "name"), RUNS)

@@ -1,6 +1,7 @@
 """What a command can do under real bubblewrap."""
 
 import asyncio
+import os
 import socket
 import subprocess
 import sys
@@ -240,3 +241,16 @@ def test_a_run_reports_each_closed_path_that_it_met_as_a_fact(shell, project, ho
 def test_a_run_reports_a_port_that_answers_only_outside(shell, port):
     [blocked] = shell().report(f"exec 3<>/dev/tcp/127.0.0.1/{port}").blocked
     assert (type(blocked), blocked.port) == (BlockedPort, port)
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can work in another user's project")
+def test_root_can_write_in_a_project_of_another_user_and_the_mounts_hold(shell, project, tmp_path):
+    write(project / "theirs.txt", "old\n")
+    write(project / ".env", "hush")
+    write(added := tmp_path / "third/file", "hush").chmod(0o600)
+    os.chown(added, 4321, 4321)
+    subprocess.run(["chown", "-R", "1234:1234", project], check=True)
+    sh = shell(permissions={"deny": ["Read(.env)"]}, sandbox={"read": [str(added)]})
+
+    assert sh.can("echo new >> theirs.txt && mkdir build && chmod +x theirs.txt")
+    assert not sh.can("touch .robota/settings.json") and sh.run(f"umount .env; cat .env {added}") == ""

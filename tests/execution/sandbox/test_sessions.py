@@ -88,3 +88,12 @@ def test_robota_refuses_to_start_if_the_sandbox_is_unavailable(
 
     assert done.returncode == 2 and reason in done.stderr and "Traceback" not in done.stderr
     assert api.requests == []
+
+
+def test_permissions_check_refuses_a_name_for_a_private_address_as_the_proxy_does(robota):
+    def verdict(*rules):
+        call = ["WebFetch", "http://localhost:9/", "--mode", "auto", "--allowedTools", ",".join(rules)]
+        return robota("permissions", "check", *call).stdout.split()[0]
+
+    assert verdict("WebFetch(domain:localhost)") == "deny"
+    assert verdict("WebFetch(domain:localhost)", "WebFetch(domain:127.0.0.1:9)") == "allow"

@@ -17,18 +17,20 @@ from robota.execution.sandbox.backend import Confinement, HostRules
 from robota.execution.sandbox.bubblewrap import own_folders
 from robota.execution.sandbox.bubblewrap.availability import find_bubblewrap, find_nsenter
 from robota.execution.sandbox.bubblewrap.home import PrivateHome
-from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, children, links_on_the_way
+from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, children
 from robota.execution.sandbox.bubblewrap.loopback import Loopback
 from robota.execution.sandbox.bubblewrap.mount_placeholders import lock
 from robota.execution.sandbox.bubblewrap.namespaces import Namespaces
 from robota.execution.sandbox.bubblewrap.project import ProjectMounts
 from robota.execution.sandbox.bubblewrap.run import BubblewrapRun, RunPlan
 from robota.execution.sandbox.homes import claim_home
+from robota.execution.sandbox.resolving import existing
 from robota.execution.sandbox.toolchains import Toolchains
 from robota.system import git
 from robota.system.paths import data_dir, real
 from robota.system.scanning import one_look
 
+_RESOLVER = Path("/etc/resolv.conf")
 _MAX_MOUNTS = 2_000  # bubblewrap takes 9,000 arguments
 # Root keeps its capabilities under bubblewrap unless told otherwise, and could then undo every mount.
 _ISOLATION = ("--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--new-session", "--cap-drop", "ALL")
@@ -176,7 +178,7 @@ class Bubblewrap:
     def _links(self, layout: Layout, home: PrivateHome, needed: Iterable[Path]) -> list[str]:
         """Make again each link on the way to these that lies in a replaced directory, as under /run."""
         arguments = []
-        for link, target in dict(pair for path in needed for pair in links_on_the_way(path)).items():
+        for link, target in dict(pair for each in existing(needed).values() for pair in each.links).items():
             if (kind := layout.at(link)) is MountKind.HOME:
                 home.place_link(link, target)
             elif kind is MountKind.PRIVATE and link.is_relative_to(TMP):
@@ -259,8 +261,8 @@ def _add_toolchains(
         layout, toolchains, {*hidden}, keeps_proxies=confinement.network is True
     )
     programs = toolchains.programs(real(confinement.writable[0]))
-    read = [*filter(os.path.exists, (Path("/etc/resolv.conf"), *toolchains.plain, *referred, *programs))]
-    layout.reveal(sorted({*map(real, read)}))
+    read = existing([_RESOLVER, *toolchains.plain, *referred, *programs])
+    layout.reveal(sorted({each.real for each in read.values()}))
     return [toolchains.home, *shown, *read, *confinement.readable, *confinement.writable]
 
 

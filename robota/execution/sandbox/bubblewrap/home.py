@@ -15,6 +15,7 @@ from robota.execution.sandbox import configuration
 from robota.execution.sandbox.bubblewrap import own_folders
 from robota.execution.sandbox.bubblewrap.layout import TMP, Layout, MountKind, stamp
 from robota.execution.sandbox.bubblewrap.namespaces import Namespaces
+from robota.execution.sandbox.resolving import existing
 from robota.execution.sandbox.toolchains import Toolchains
 from robota.system.atomic import write_atomically
 from robota.system.paths import real
@@ -37,6 +38,11 @@ class PrivateHome:
         self._overlays: dict[Path, bool] = {}  # whether each could be mounted
         self._pinned: set[Path] = set()
         self._copies: dict[Path, _Copy] = {}
+        self._listed: set[Path] = set()  # the copies, as noted on the disk
+        with suppress(FileNotFoundError):
+            self._listed = {
+                Path(os.fsdecode(it)) for it in (folder / "copies").read_bytes().split(b"\0") if it
+            }
         for each in (self._files, self._view):
             each.mkdir(exist_ok=True)
         namespaces.ask("bind", str(self._files), str(self._view))
@@ -54,18 +60,17 @@ class PrivateHome:
         if known := [str(self.mounted(path)) for path, works in self._overlays.items() if works]:
             with suppress(OSError):
                 self._namespaces.ask("refresh", *known)
-        folders = [*filter(os.path.isdir, toolchains.folders)]
-        for path in sorted(map(real, folders)):
+        folders = _folders(toolchains.folders)
+        for path in sorted(folders):
             if layout.at(path) is not MountKind.HOME and _may_replace(path, layout, toolchains):
                 layout[path] = MountKind.HOME
         for path in layout.having(MountKind.HOME):
             self._make_folder(path)
-        installed = {real(path): path for path in toolchains.installed if os.path.isdir(path)}
-        caches = {real(path): path for path in toolchains.caches if os.path.isdir(path)}
+        installed, caches = _folders(toolchains.installed), _folders(toolchains.caches)
         for path in sorted({*installed, *caches}):
             if _may_replace(path, layout, toolchains):
                 self._show(path, layout, is_needed=path in installed)
-        return [*folders, *installed.values(), *caches.values()]
+        return [*folders.values(), *installed.values(), *caches.values()]
 
     def _show(self, path: Path, layout: Layout, is_needed: bool) -> None:
         """Without an overlay, a toolchain is read-only and a cache starts empty."""
@@ -96,41 +101,46 @@ class PrivateHome:
         self, layout: Layout, toolchains: Toolchains, hidden: Collection[Path], *, keeps_proxies: bool
     ) -> list[Path]:
         """Returns what that configuration has tools read."""
-        waiting, seen, wanted = [*toolchains.configuration], set(), list[Path]()
+        waiting, seen, wanted = [*toolchains.configuration], set[Path](), list[Path]()
         while waiting:
             file = waiting.pop()
-            if (
-                not (os.path.isfile(file) or file in toolchains.defaults)
-                or (place := _place_of(file)) in seen
-            ):
+            is_there = os.path.isfile(file) or file in toolchains.defaults
+            if not is_there or (place := _place_of(file)) in seen:
                 continue
             seen.add(place)
             if layout.at(place) is not MountKind.HOME:
                 wanted.append(file)
-            # `auto` denies reading ~/.npmrc for the sake of its tokens, which the copy lacks.
-            elif file.name != ".npmrc" and _is_among(hidden, file, place, real(file)):
+            elif _is_hidden(file, place, hidden):
                 layout[place] = MountKind.MASKED
             else:
                 copy = self._copy(file, place, toolchains, keeps_proxies)
                 waiting += copy.included
                 wanted += copy.referred_to
+        self._keep_only(seen)
         return wanted
 
     def _copy(self, file: Path, place: Path, toolchains: Toolchains, keeps_proxies: bool) -> _Copy:
         """What a command changes in the copy lasts until the original changes, or the session ends."""
         version = stamp(file), keeps_proxies
         if place not in self._copies or self._copies[place].version != version:
-            text, home = toolchains.defaults.get(file, ""), toolchains.home
+            text = toolchains.defaults.get(file, "")
             with suppress(PermissionError, FileNotFoundError):
                 text += os.fsdecode(file.read_bytes())
             text = configuration.without_passwords(file.name, text, keeps_proxies=keeps_proxies)
             self._write(place, text)
-            included, referred = (
-                configuration.included(text, file, home),
-                configuration.referred_to(text, file, home),
-            )
+            included = configuration.included(text, file, toolchains.home)
+            referred = configuration.referred_to(text, file, toolchains.home)
             self._copies[place] = _Copy(version, stamp(self.stored(place)), included, referred)
         return self._copies[place]
+
+    def _keep_only(self, places: set[Path]) -> None:
+        """A copy goes with its original, also if that was removed between two sessions."""
+        for place in self._listed - places:
+            own_folders.place_file(self._files, place.relative_to(_ROOT), None)
+            self._copies.pop(place, None)
+        if self._listed != (copied := set(self._copies)):
+            write_atomically(self._folder / "copies", b"\0".join(map(os.fsencode, copied)))
+            self._listed = copied
 
     def _write(self, place: Path, text: str) -> None:
         write_atomically(draft := self._folder / "draft", os.fsencode(text))
@@ -142,7 +152,7 @@ class PrivateHome:
     def sources(self, layout: Layout) -> dict[Path, Path]:
         """What bubblewrap has to mount, by its place. An overlay within a home comes with that home."""
         overlays = (
-            path for path in layout.having(MountKind.COPIED) if layout.at(path.parent) is not MountKind.HOME
+            path for path in layout.having(MountKind.COPIED) if layout.around(path) is not MountKind.HOME
         )
         return {path: self.mounted(path) for path in (*layout.having(MountKind.HOME), *overlays)}
 
@@ -152,7 +162,7 @@ class PrivateHome:
     def make_way(self, layout: Layout) -> None:
         """Bubblewrap follows links to a mount's place, so none that a command made may be on the way."""
         for path, kind in layout.items():
-            if kind is MountKind.COPIED or path == _ROOT or layout.at(path.parent) is not MountKind.HOME:
+            if kind is MountKind.COPIED or layout.around(path) is not MountKind.HOME:
                 continue
             self._pin(path.parent, layout)
             if os.path.islink(self.stored(path)):
@@ -180,8 +190,18 @@ def _may_replace(path: Path, layout: Layout, toolchains: Toolchains) -> bool:
 
 
 def _place_of(file: Path) -> Path:
-    return real(file.parent) / file.name
+    folder = existing([file.parent]).get(file.parent)
+    return (folder.real if folder else real(file.parent)) / file.name
 
 
-def _is_among(hidden: Collection[Path], *paths: Path) -> bool:
-    return any(each in hidden for path in paths for each in (path, *path.parents))
+def _folders(paths: Sequence[Path]) -> dict[Path, Path]:
+    """Those that exist, by their real paths."""
+    return {found.real: path for path, found in existing(paths).items() if os.path.isdir(path)}
+
+
+def _is_hidden(file: Path, place: Path, hidden: Collection[Path]) -> bool:
+    if file.name == ".npmrc":  # `auto` denies reading it for the sake of its tokens, which the copy lacks
+        return False
+    folders = tuple(f"{each}/" for each in hidden)
+    names = (file, place, *(found.real for found in existing([file]).values()))
+    return any(f"{name}/".startswith(folders) for name in names)

@@ -1,11 +1,13 @@
 """The mounts of one command: what it finds at each path."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
+from functools import lru_cache
 from pathlib import Path
 
 from robota.execution.sandbox.bubblewrap.mount_placeholders import MountPlaceholders
+from robota.execution.sandbox.resolving import existing
 from robota.system.paths import names_in, real
 
 TMP = Path("/tmp")
@@ -29,18 +31,22 @@ class Layout(dict[Path, MountKind]):
     """The mounts of one command. Every path is free of links."""
 
     def at(self, path: Path) -> MountKind:
-        while (kind := self.get(path)) is None:
-            path = path.parent
-        return kind
+        return self.get(path) or self.around(path)
+
+    def around(self, path: Path) -> MountKind:
+        """What a command would find there without the path's own mount."""
+        return next(filter(None, map(self.get, _parents(path))), MountKind.READ_ONLY)
 
     def reveal(self, paths: Iterable[Path]) -> None:
         """Keep what commands rely on, although it lies in a directory that the sandbox replaces."""
         for path in paths:
-            if os.path.exists(path) and path not in self and self.at(path) in REPLACED:
+            if path not in self and self.at(path) in REPLACED and os.path.exists(path):
                 self[path] = MountKind.READ_ONLY
 
     def protect(self, path: Path, placeholders: MountPlaceholders) -> None:
         """Make it read-only. If it is absent, an empty directory takes its place."""
+        if self.at(path) is MountKind.HOME and not self._leads_elsewhere(path):
+            return  # commands have a home of their own
         given, path = path, real(path)
         if given != path or path.is_symlink():
             for link in filter(os.path.islink, (given, *given.parents)):
@@ -49,6 +55,11 @@ class Layout(dict[Path, MountKind]):
             path = path.parent
         if self.at(path) is MountKind.WRITABLE and placeholders.occupy(path):
             self[path] = MountKind.READ_ONLY
+
+    def _leads_elsewhere(self, path: Path) -> bool:
+        """Whether a link is on the way to it."""
+        nearest = next(filter(os.path.lexists, (path, *_parents(path))))
+        return nearest not in (found := existing([nearest])) or bool(found[nearest].links)
 
     def freeze(self, directory: Path, *, except_hidden: bool = False) -> None:
         """Nothing can be added to it or taken from it, but what it holds stays writable."""
@@ -60,22 +71,18 @@ class Layout(dict[Path, MountKind]):
                 self.setdefault(child, MountKind.WRITABLE)
 
     def mask(self, paths: Iterable[Path]) -> None:
-        for path in sorted({real(path) for path in paths}):
-            if os.path.exists(path) and self._shows(path):
+        above_mounts = {parent for path in self for parent in _parents(path)}
+        for path in sorted({real(path) for path in paths if os.path.exists(path)}):
+            # A private home has nothing of the host's, except where something is mounted in it.
+            is_shown = path in self or path in above_mounts
+            if (kind := self.at(path)) is not MountKind.PRIVATE and (is_shown or kind is not MountKind.HOME):
                 self[path] = MountKind.MASKED
-        for path in [path for path in self if MountKind.MASKED in map(self.get, path.parents)]:
+        for path in [path for path in self if MountKind.MASKED in map(self.get, _parents(path))]:
             del self[path]
-
-    def _shows(self, path: Path) -> bool:
-        """Whether a command would find anything of the host's at or below it."""
-        if (kind := self.at(path)) is MountKind.HOME:
-            below = os.path.join(path, "")
-            return any(str(each).startswith(below) for each in self)
-        return kind not in (MountKind.PRIVATE, MountKind.MASKED)
 
     def pin(self) -> None:
         """Make each writable parent of a mount a mount too. Renaming it would otherwise free the path."""
-        for parent in {parent for path in self for parent in path.parents}:
+        for parent in {parent for path in self for parent in _parents(path)}:
             if self.at(parent) is MountKind.WRITABLE:
                 self[parent] = MountKind.WRITABLE
 
@@ -114,14 +121,10 @@ def children(directory: Path) -> list[Path]:
     return [directory / name for name in names_in(directory)]
 
 
-def links_on_the_way(path: Path, most: int = 40) -> Iterator[tuple[Path, str]]:
-    """Each link that is followed to reach the path, by its real place, with what it holds."""
-    for each in (*reversed(path.parents), path):
-        if most and os.path.islink(each):
-            link, target = real(each.parent) / each.name, os.readlink(each)
-            yield link, target
-            yield from links_on_the_way(link.parent / target / path.relative_to(each), most - 1)
-            return
+@lru_cache(4096)
+def _parents(path: Path) -> tuple[Path, ...]:
+    """pathlib makes them anew each time, and the same few are needed over and over."""
+    return tuple(path.parents)
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:

@@ -46,9 +46,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/html" if page[:1] == b"<" else "application/json")
         self.send_header("content-length", str(len(page)))
         self.end_headers()
-        self.wfile.write(page)
+        self.wfile.write(b"" if self.command == "HEAD" else page)
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def log_message(self, *arguments):
         pass
