@@ -181,7 +181,7 @@ def _free(
     folders = [real(path) for path in confinement.writable]
     yield from (it for it in marks if it.is_file() and not it.is_symlink() and real(it.parent) not in folders)
     # The check after a call watches the project, and not the added directories.
-    watched = (path for path in protected if folders[0] in path.parents)
+    watched = (path for path in protected if path in tracked and folders[0] in path.parents)
     programs = (path for some in sources.values() for path in some if path not in protected)
     yield from (path for path in (*watched, *programs) if path in tracked and real(path) == path)
 

@@ -1,5 +1,6 @@
 """Which paths git may have to rewrite in a checkout. A read-only mount on one would stop it half-way."""
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +25,8 @@ class TrackedPaths:
 
     def among(self, paths: Collection[Path]) -> set[Path]:
         """Those that are, or hold, a file of the index or of a branch."""
-        inside = {str(it.relative_to(self._tree)): it for it in paths if self._tree in it.parents}
+        top = os.path.join(self._tree, "")  # as text, since this runs before every command
+        inside = {name[len(top) :]: path for path in paths if (name := str(path)).startswith(top)}
         inside = {name: path for name, path in inside.items() if ".git" not in name.split("/")}
         if inside and (asked := (inside, names.glance(Folder(self._directory.common)))) != self._asked:
             self._asked, self._found = asked, set()
