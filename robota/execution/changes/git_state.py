@@ -118,10 +118,7 @@ def read_controls(paths: list[str]) -> dict[str, Control]:
         with suppress(OSError):
             status = os.lstat(path)
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                content = os.fsdecode(read_in_place(path, status))
-                # The sandbox puts such a placeholder where a command must not create a file.
-                if not (status.st_mode & stat.S_ISVTX and content in ("", "./\n")):
-                    found[path] = status.st_mode, content
+                found[path] = status.st_mode, os.fsdecode(read_in_place(path, status))
     return found
 
 
