@@ -1,6 +1,7 @@
 """Building one agent: each step of its loop is made here, and handed what it uses."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from robota.core.events import Event
 from robota.engine.calls.approvals import Approver
@@ -31,6 +32,9 @@ from robota.engine.services import Services
 from robota.engine.subagents.subagent import Subagent
 from robota.tools.base import Span, Workspace
 
+if TYPE_CHECKING:
+    from robota.engine.hooks.confining import HookSandbox
+
 
 class Agent:
     """The main agent of a session, or a subagent. It owns its log and its model, and shares the rest."""
@@ -52,7 +56,9 @@ class Agent:
         self._partly_seen: dict[str, tuple[str, list[Span]]] = {}
         toolbox, questions, providers = services.toolbox, services.questions, services.providers
 
-        self.hook_runner = HookRunner(policy, session, log, events, subagent)
+        self._approver = Approver(policy, questions, log, events, subagent)
+        self._hosts = HostGuard(policy, rights, self._approver, questions)
+        self.hook_runner = HookRunner(policy, session, log, events, subagent, self._hook_sandbox)
         self.hooks = TurnHooks(self.hook_runner, events, subagent)
 
         self.outbox = Outbox(log, policy, events, subagent)
@@ -83,8 +89,7 @@ class Agent:
     def _pipeline(self, nearby: NearbyInstructions) -> Pipeline:
         services, policy, session, rights = self.services, self.policy, self.session, self._rights
         log, events, questions, workspace = self.log, self.events, services.questions, self.workspace
-        approver = Approver(policy, questions, log, events, self.subagent)
-        hosts = HostGuard(policy, rights, approver, questions)
+        approver, hosts = self._approver, self._hosts
         return Pipeline(
             services.toolbox,
             policy,
@@ -104,6 +109,12 @@ class Agent:
             ),
             nearby,
         )
+
+    def _hook_sandbox(self) -> "HookSandbox":
+        from robota.engine.hooks.confining import HookSandbox
+
+        backend = self.services.sandbox.backend
+        return HookSandbox(backend, self.policy, self._rights, self._hosts, self.session, self.events)
 
     def workspace(self) -> Workspace:
         """Made anew for each use, since a reload replaces the settings and a rewind the state."""

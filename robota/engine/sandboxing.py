@@ -63,7 +63,7 @@ def confinement(
         environment=settings.command_environment,
         readable=[*gate.opened_for_reading, *(settings.root / os.path.expanduser(it) for it in sandbox.read)],
         passed=sandbox.pass_env,
-        logs=logs,
+        logs=[logs] if logs else [],
         writes_git=mode.sandboxed,
         may_drop=placement.may_drop if placement else MayDrop(),
     )

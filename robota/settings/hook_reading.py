@@ -23,6 +23,7 @@ class _Handler(Section):
     status_message: str = ""
     background: bool = Field(False, alias="async")
     on_failure: Literal["block", "continue"] = "continue"
+    outside_sandbox: bool = False
 
 
 def read_hooks(entries: Iterable[Entry]) -> tuple[tuple[Hook, ...], tuple[str, ...]]:
@@ -99,4 +100,6 @@ def _hook(base: Hook, handler: dict[str, Any]) -> Hook:
         status_message=given.status_message,
         background=given.background,
         blocks_on_failure=given.on_failure == "block",
+        # A notification needs the desktop, and has no reason to run the project's code.
+        stays_outside=given.outside_sandbox or base.event == "Notification",
     )

@@ -25,6 +25,7 @@ class Hook:
     status_message: str = ""
     background: bool = False
     blocks_on_failure: bool = False
+    stays_outside: bool = False  # the sandbox, in a mode that has one
     fault: str = ""  # why it cannot run. Only a guard is kept with one, so that its calls ask
 
     @property

@@ -17,8 +17,9 @@ from robota.engine.recording import to_the_end
 from robota.engine.rights import AgentRights
 from robota.engine.sandboxing import confinement
 from robota.engine.watching.unkept import AlsoProtected
+from robota.execution.process.confine import Confine
 from robota.execution.sandbox.backend import LOOPBACK, Backend, CommandResult, HostRules
-from robota.execution.sandbox.findings import Blocked, BlockedPath, Finding, RefusedHost
+from robota.execution.sandbox.findings import Blocked, BlockedPath, Finding, RefusedHost, RunReport
 from robota.permissions.placement import Placement
 from robota.system.paths import shorten
 from robota.system.text import clean
@@ -40,6 +41,8 @@ class SandboxedCommand:
         line: ShellLine,
         placement: Placement,
         unkept: Sequence[Path],
+        readable: Sequence[Path] = (),
+        logs: Sequence[Path] = (),
     ) -> None:
         """`unkept` is made read-only, since undo could not bring it back."""
         self._unkept = unkept
@@ -54,15 +57,21 @@ class SandboxedCommand:
 
         names_loopback = any(LOOPBACK in rule.text for rule in policy.gate.rules(policy.mode))
         limits = confinement(policy.gate, policy.settings, rights.mode, placement, session.scratch)
+        limits = replace(limits, readable=[*limits.readable, *readable], logs=[*limits.logs, *logs])
         self._run = backend.new_run(
             replace(limits, protected=AlsoProtected(limits.protected, unkept)),
             HostRules(self._refusal_once, hosts.spells_out, self._tell_failure, names_loopback),
         )
 
-    async def enter(self, context: CallContext) -> CallContext:
-        """The context for the tool. Unless it becomes a job, call `leave` afterwards, also if this raises."""
+    async def start(self) -> Confine:
+        """Unless it becomes a job, call `leave` afterwards, also if this raises."""
         await to_the_end(self._run.start())
-        return replace(context, confine=self._run, is_asking=self._is_asking, on_job=self._become_job)
+        return self._run
+
+    async def enter(self, context: CallContext) -> CallContext:
+        """Start it, and return the context for the tool."""
+        confine = await self.start()
+        return replace(context, confine=confine, is_asking=self._is_asking, on_job=self._become_job)
 
     def _become_job(self, id: int) -> None:
         self.is_job = True
@@ -83,24 +92,28 @@ class SandboxedCommand:
             self._events.notice(notice)
         return notices
 
-    async def explained(self, result: ToolResult, notices: list[str]) -> ToolResult:
-        """The result, with a line for each thing that the sandbox stopped."""
+    async def report(self, output: str, *, failed: bool) -> RunReport:
         shown = CommandResult(
             self._line.command,
             Path(self._line.directory),
-            result.shown_text,
-            result.is_error,
+            output,
+            failed,
             is_running=self.is_job,
             can_ask=self._hosts.can_ask,
             git_limit=self._placement.git_limit,
         )
         report = await self._run.report(shown)
         self._keep(report.blocked)
+        return report
+
+    async def explained(self, result: ToolResult, notices: list[str]) -> ToolResult:
+        """The result, with a line for each thing that the sandbox stopped."""
+        report = await self.report(result.shown_text, failed=result.is_error)
         denials = {each: text for each in report.findings if (text := self._denial(each))}
         if denials:
             result = self._denied(result, [*denials.values()])
         unkept = await self._session.unkept.settle(
-            self._unkept, self._line.command, result.shown_text, shown.directory
+            self._unkept, self._line.command, result.shown_text, Path(self._line.directory)
         )
         # The back end takes those paths for protected ones.
         found = (it for it in report.findings if not (unkept and self._is_about_unkept(it)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robota.execution.process.capture import capture
+from robota.execution.process.confine import Confine
 from robota.execution.process.process import Program
 from robota.settings.hooks import Hook
 from robota.system.countdown import Countdown
@@ -21,10 +22,13 @@ class Exit:
     left_running: "asyncio.Future[None] | None" = None
 
 
-async def run_command(hook: Hook, stdin: bytes, root: Path, environment: Mapping[str, str]) -> Exit:
+async def run_command(
+    hook: Hook, stdin: bytes, root: Path, environment: Mapping[str, str], confine: Confine | None = None
+) -> Exit:
     if hook.fault:
         return Exit(None, failure=f"cannot run ({hook.fault})")
-    program = Program(_argv(hook, root), root, {**environment, "CLAUDE_PROJECT_DIR": str(root)}, stdin)
+    variables = {**environment, "CLAUDE_PROJECT_DIR": str(root)}
+    program = Program(_argv(hook, root), root, variables, stdin, confine)
     ended = await capture(program, Countdown(hook.timeout).running())
     stdout, stderr = (decode(data, partial=True).strip() for data in (ended.stdout, ended.stderr))
     if ended.timed_out:

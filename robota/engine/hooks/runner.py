@@ -3,9 +3,11 @@
 import asyncio
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from robota.core.errors import RobotaError
 from robota.core.events import HookStarted, question_id
@@ -23,6 +25,10 @@ from robota.sessions.session import Session
 from robota.settings.hooks import Hook
 from robota.system.text import clean, strip_controls, whole_words
 
+if TYPE_CHECKING:
+    from robota.engine.hooks.confining import HookSandbox
+    from robota.engine.hooks.process import Exit
+
 _MOST_CHARACTERS = 10_000  # of one text for the model; the whole then goes to a file
 _MOST_SHOWN = 1_000
 _SLOW_SECONDS = 10
@@ -36,10 +42,16 @@ class HookRunner:
     """For one agent: `log` is the one that hears what its hooks say."""
 
     def __init__(
-        self, policy: Policy, session: OpenSession, log: Session, events: Events, subagent: Subagent | None
+        self,
+        policy: Policy,
+        session: OpenSession,
+        log: Session,
+        events: Events,
+        subagent: Subagent | None,
+        sandbox: Callable[[], "HookSandbox"],
     ) -> None:
         self._policy, self._session, self._log = policy, session, log
-        self._events, self._subagent = events, subagent
+        self._events, self._subagent, self._sandbox = events, subagent, cache(sandbox)
 
     def matching(self, event: str, name: str = "") -> list[Hook]:
         return [hook for hook in self._policy.settings.hooks if hook.event == event and hook.matches(name)]
@@ -54,7 +66,9 @@ class HookRunner:
         if not hooks:
             return []
         stdin = json.dumps(self._common_facts(hooks[0].event) | facts).encode() + b"\n"
-        once_each = {(hook.command, hook.args, hook.background, hook.fault): hook for hook in hooks}.values()
+        once_each = {
+            (it.command, it.args, it.background, it.fault, it.stays_outside): it for it in hooks
+        }.values()
         for hook in once_each:
             if hook.background:
                 self._session.in_background(self._in_background(hook, stdin))
@@ -115,11 +129,9 @@ class HookRunner:
         self.tell_model([said], blocked="objects")
 
     async def _run(self, hook: Hook, stdin: bytes) -> HookResult:
-        from robota.engine.hooks.output import understand  # a start without hooks need not load these
-        from robota.engine.hooks.process import run_command
+        from robota.engine.hooks.output import understand  # a start without hooks need not load it
 
-        settings = self._policy.settings
-        ended = await run_command(hook, stdin, settings.root, settings.command_environment)
+        ended = await self._run_placed(hook, stdin)
         if ended.left_running:
             monitor, job = self._session.monitor, self._activity([hook])
             monitor.follow(job)
@@ -134,6 +146,17 @@ class HookRunner:
             reason=self._bounded(strip_controls(said.reason)),
             context=self._bounded(strip_controls(said.context)),
             new_output=said.new_output and self._bounded(said.new_output, 5 * _MOST_CHARACTERS),
+        )
+
+    async def _run_placed(self, hook: Hook, stdin: bytes) -> "Exit":
+        from robota.engine.hooks.process import run_command
+
+        policy = self._policy
+        run = partial(run_command, hook, stdin, policy.settings.root, policy.settings.command_environment)
+        if hook.stays_outside or hook.fault or not policy.gate.is_sandboxed(policy.mode):
+            return await run()
+        return await self._sandbox().run(
+            hook, self._activity([hook]).call, self._log.directory / LOG_NAME, run
         )
 
     def _bounded(self, text: str, limit: int = _MOST_CHARACTERS) -> str:

@@ -48,7 +48,7 @@ class Confinement:
     environment: Mapping[str, str]
     readable: Sequence[Path] = ()  # although they lie in the home, of which only toolchains show
     passed: Sequence[str] = ()  # variables that it gets although they look like secrets; `*` is a wildcard
-    logs: Path | None = None  # of the session's jobs, which the command may read
+    logs: Sequence[Path] = ()  # what it may read of robota's own data
     writes_git: bool = False  # what it does to git's data is carried over. Otherwise `.git` is read-only
     may_drop: MayDrop = field(default_factory=MayDrop)
 

@@ -28,6 +28,12 @@ class UnreachableHost(Finding):
 class Blocked(Finding):
     """Something that the sandbox kept from the command."""
 
+    @property
+    def subject(self) -> str:
+        """The address, path or port, which each kind has as its first field."""
+        field = fields(self)[1].name
+        return f"{'port ' * (field == 'port')}{getattr(self, field)}"
+
     def to_json(self) -> dict[str, str]:
         return {each.name: str(getattr(self, each.name)) for each in fields(self)}
 

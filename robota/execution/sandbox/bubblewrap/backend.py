@@ -152,8 +152,7 @@ class Bubblewrap:
             plan.layout[data] = MountKind.MASKED  # or each session would leave mount points in the home
         plan.settings["TMPDIR"] = str(TMP)
         plan.extra.append((MountKind.WRITABLE, self.temporary, self.temporary))
-        if confinement.logs and confinement.logs.is_dir():
-            plan.extra.append((MountKind.READ_ONLY, real(confinement.logs), real(confinement.logs)))
+        plan.extra += [(MountKind.READ_ONLY, real(it), real(it)) for it in confinement.logs if it.exists()]
         plan.disks = [*confinement.writable, data]
 
     def _add_network(self, plan: RunPlan, confinement: Confinement, namespaces: Namespaces) -> None:
