@@ -41,7 +41,7 @@ STEPS = (
     *("git switch -q {branch}", "git switch -q {branch}", "git switch -qc b{n}", "git switch -q -"),
     *("git switch -q --detach {branch}", "git branch -m renamed{n}", "git branch -D {branch}"),
     *("git merge -q {branch}", "git merge --abort", "git rebase -q {branch}", "git rebase --abort"),
-    *("git add -A; git rebase --continue", "git cherry-pick {branch}", "git cherry-pick --abort"),
+    *("git add -A; git rebase --continue", "git cherry-pick {branch}^..{branch}", "git cherry-pick --abort"),
     *(
         "echo {n} >> {file}; git stash -q",
         "git stash -qu",
@@ -127,7 +127,7 @@ def compare(folder, seed, lines, init=""):
             played.append(f"{who} in {name}: {line}")
             expected, _ = plainly(outside, line)
             if who == "agent":
-                assert asyncio.run(agents[name].run(line)) == (expected, []), played
+                assert (got := asyncio.run(agents[name].run(line))) == (expected, []), (got, played)
             else:
                 (plainly if who == "user" else killed_after)(inside, line)
             assert _look(inside) == _look(outside), played

@@ -73,7 +73,8 @@ class RefCarrier:
         sound = {}
         for name, value in moves.items():
             if value.startswith(_SYMBOLIC):
-                is_sound = name.endswith("HEAD") and _DISPOSABLE.fullmatch(name) and _TARGET.fullmatch(value)
+                is_head = name.endswith("HEAD") and _DISPOSABLE.fullmatch(name)
+                is_sound = bool(is_head and _TARGET.fullmatch(value))
             else:
                 is_sound = value in whole if value else name != "HEAD"
             if is_sound and not name.startswith("refs/replace/"):

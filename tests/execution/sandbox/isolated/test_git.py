@@ -202,7 +202,7 @@ async def test_git_moves_across_tracked_files_that_are_denied_or_protected(auto,
         "git rebase main", "echo more >> mine; git commit -qam More", "git switch main"
     )
 
-    assert not any(result.is_error for result in results) and git(repository, "status", "-s") == ""
+    assert [it.text for it in results if it.is_error] == [] and git(repository, "status", "-s") == ""
     assert git(repository, "diff", "--name-only", "main", "topic") == "mine\n"
     assert [(repository / name).read_text() for name in ("db/2", "deps.lock")] == ["2\n", "2\n"]
     assert not (repository / "db/1").exists() and "S " not in git(repository, "ls-files", "-t")
