@@ -116,6 +116,8 @@ def _mistaken_tests(result: CommandResult, layout: Layout) -> Iterator[Finding]:
 
 def _write_causes(line: str, result: CommandResult, layout: Layout) -> Iterator[Finding]:
     paths = _paths(line, result.directory)
+    if line.startswith("warning: unable to unlink") and MountKind.MASKED in map(layout.at, paths):
+        return  # git's checkout of a hidden file, which robota completes afterwards
     if held := [path for path in paths if layout.at(path) in (MountKind.READ_ONLY, MountKind.MASKED)]:
         yield _read_only(held[0], layout, result)
     elif fixed := [path for path in paths if path in layout]:
