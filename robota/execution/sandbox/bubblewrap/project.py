@@ -90,7 +90,7 @@ class ProjectMounts:
     def _protect(self, layout: Layout, paths: Sequence[Path], free: Collection[Path]) -> None:
         for path in dict.fromkeys(paths):
             linked = (child for child in children(path) if os.path.islink(child) and os.path.exists(child))
-            for each in () if path in free else (path, *linked):
+            for each in () if path in free else (path, *(it for it in linked if not _leads_to(it, free))):
                 layout.protect(each, self._placeholders)
         # Git has no business with what is untracked there, such as local settings.
         for repository in self._repositories.values():
@@ -184,6 +184,11 @@ def _free(
     watched = (path for path in protected if path in tracked and folders[0] in path.parents)
     programs = (path for some in sources.values() for path in some if path not in protected)
     yield from (path for path in (*watched, *programs) if path in tracked and real(path) == path)
+
+
+def _leads_to(link: Path, free: Collection[Path]) -> bool:
+    """For `.git/hooks` as a link to a tracked folder."""
+    return link.parent.name == ".git" and Path(os.path.normpath(link.parent / link.readlink())) in free
 
 
 def _mounts(

@@ -54,6 +54,13 @@ class Repository:
         chosen = [each.value for each in self.settings if each.key == "core.hookspath" and each.value]
         return self.tree / os.path.expanduser(chosen[-1]) if chosen else self.common / "hooks"
 
+    def _followed(self, link: Path) -> Path:
+        """Its target, if it lies in `.git` and leads straight there. Any other link is protected itself."""
+        if self.common in link.parents and real(link.parent) == link.parent:
+            target = Path(os.path.normpath(link.parent / link.readlink()))
+            return target if real(link) == target else link
+        return link
+
     def sources_of_programs(self) -> Iterator[Path]:
         """Its hooks, its configuration files and the scripts that they name, wherever those lie."""
         if self.own != self.tree / ".git":
@@ -62,7 +69,9 @@ class Repository:
         if hooks.parent != self.common:
             yield hooks
             yield from [hooks.parent] if hooks.name == "_" else ()  # husky's stubs run the scripts there
-        yield from (hook for hook in children(hooks) if hook.is_symlink() and hook.exists())
+        yield from map(
+            self._followed, (it for it in (hooks, *children(hooks)) if it.is_symlink() and it.exists())
+        )
         yield from filter(os.path.isfile, list(self._stamps))
         for each in self.settings:
             if _RUNS_IN_PASSING.fullmatch(each.key) or _RUNS_ON_REQUEST.fullmatch(each.key):

@@ -225,12 +225,16 @@ async def test_hooks_that_a_command_installs_run_in_later_sessions_but_never_out
     git(repository, "commit", "--allow-empty", "-m", "Outside")
 
 
-async def test_a_tracked_hook_follows_a_checkout_and_nothing_else(auto, repository):
+@pytest.mark.parametrize(
+    "install", ["git config core.hooksPath hooks", "rm -r .git/hooks; ln -s ../hooks .git"]
+)
+async def test_a_tracked_hook_follows_a_checkout_and_nothing_else(auto, repository, install):
     shell(
         repository,
         """mkdir hooks; echo one > hooks/pre-push; git add .; git commit -qm One; git branch old
-        echo two > hooks/pre-push; git commit -qam Two; git config core.hooksPath hooks""",
+        echo two > hooks/pre-push; git commit -qam Two""",
     )
+    shell(repository, install)
 
     switched, changed = await auto().run("git switch old", "echo x | tee hooks/pre-push hooks/post-merge")
 
