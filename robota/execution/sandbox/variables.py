@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from robota.system.secret_names import looks_secret, without_logins
 
@@ -22,6 +23,7 @@ _TOOLS_PROXIES = (
 _LOCAL = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 # Without one of these, a tool would turn to the public registry, and might find a stranger's package there.
 _NAMES_A_SOURCE = re.compile(r"INDEX|REGISTRY|MIRROR|PROXY|FIND_LINKS|^GIT_CONFIG_", re.IGNORECASE)
+_looks_secret = lru_cache(1024)(looks_secret)  # the same variables come with every command
 
 
 def for_the_home(environment: Mapping[str, str]) -> dict[str, str]:
@@ -64,7 +66,7 @@ def _java_options(port: int) -> str:
 
 def secrets(environment: Mapping[str, str], passed: Sequence[str]) -> list[str]:
     """The names of those that a command does not get as they are."""
-    found = (name for name, value in environment.items() if looks_secret(name, value))
+    found = (name for name, value in environment.items() if _looks_secret(name, value))
     return sorted(name for name in found if not any(fnmatchcase(name, each) for each in passed))
 
 

@@ -36,6 +36,7 @@ class PrivateHome:
         self._folder, self._namespaces = folder, namespaces
         self._files, self._view = folder / "files", folder / "view"
         self._overlays: dict[Path, bool] = {}  # whether each could be mounted
+        self._roots: set[Path] = set()  # those that have been made
         self._pinned: set[Path] = set()
         self._copies: dict[Path, _Copy] = {}
         self._listed: set[Path] = set()  # the copies, as noted on the disk
@@ -49,25 +50,26 @@ class PrivateHome:
 
     def stored(self, path: Path) -> Path:
         """Where robota finds what commands wrote at this path."""
-        return self._files / path.relative_to(_ROOT)
+        return Path(f"{self._files}{path}")
 
     def mounted(self, path: Path) -> Path:
         """Where bubblewrap finds it."""
-        return self._view / path.relative_to(_ROOT)
+        return Path(f"{self._view}{path}")
 
     def show_toolchains(self, layout: Layout, toolchains: Toolchains) -> list[Path]:
         """Returns the paths as programs spell them, whose links have to be there too."""
-        if known := [str(self.mounted(path)) for path, works in self._overlays.items() if works]:
+        if known := [f"{self._view}{path}" for path, works in self._overlays.items() if works]:
             with suppress(OSError):
                 self._namespaces.ask("refresh", *known)
         folders = _folders(toolchains.folders)
-        for path in sorted(folders):
+        for path in sorted(folders, key=str):
             if layout.at(path) is not MountKind.HOME and _may_replace(path, layout, toolchains):
                 layout[path] = MountKind.HOME
-        for path in layout.having(MountKind.HOME):
+        for path in set(layout.having(MountKind.HOME)) - self._roots:
             self._make_folder(path)
+            self._roots.add(path)
         installed, caches = _folders(toolchains.installed), _folders(toolchains.caches)
-        for path in sorted({*installed, *caches}):
+        for path in sorted({*installed, *caches}, key=str):
             if _may_replace(path, layout, toolchains):
                 self._show(path, layout, is_needed=path in installed)
         return [*folders.values(), *installed.values(), *caches.values()]
@@ -186,7 +188,7 @@ def _may_replace(path: Path, layout: Layout, toolchains: Toolchains) -> bool:
     """A variable can name any folder. Neither the workspace nor the whole home is a toolchain's."""
     if layout.at(path) in (MountKind.WRITABLE, MountKind.COPIED) or path in layout:
         return False
-    return not (toolchains.real_home.is_relative_to(path) or TMP.is_relative_to(path))
+    return not any(f"{whole}/".startswith(f"{path}/") for whole in (toolchains.real_home, TMP))
 
 
 def _place_of(file: Path) -> Path:

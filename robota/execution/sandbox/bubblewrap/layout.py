@@ -35,7 +35,10 @@ class Layout(dict[Path, MountKind]):
 
     def around(self, path: Path) -> MountKind:
         """What a command would find there without the path's own mount."""
-        return next(filter(None, map(self.get, _parents(path))), MountKind.READ_ONLY)
+        for parent in _parents(path):
+            if kind := self.get(parent):
+                return kind
+        return MountKind.READ_ONLY
 
     def reveal(self, paths: Iterable[Path]) -> None:
         """Keep what commands rely on, although it lies in a directory that the sandbox replaces."""
@@ -71,13 +74,14 @@ class Layout(dict[Path, MountKind]):
                 self.setdefault(child, MountKind.WRITABLE)
 
     def mask(self, paths: Iterable[Path]) -> None:
-        above_mounts = {parent for path in self for parent in _parents(path)}
-        for path in sorted({real(path) for path in paths if os.path.exists(path)}):
+        mounts = [f"{path}/" for path in self]
+        for path in sorted({real(path) for path in paths if os.path.exists(path)}, key=str):
             # A private home has nothing of the host's, except where something is mounted in it.
-            is_shown = path in self or path in above_mounts
+            is_shown = any(mount.startswith(f"{path}/") for mount in mounts)
             if (kind := self.at(path)) is not MountKind.PRIVATE and (is_shown or kind is not MountKind.HOME):
                 self[path] = MountKind.MASKED
-        for path in [path for path in self if MountKind.MASKED in map(self.get, _parents(path))]:
+        masked = tuple(os.path.join(path, "") for path in self.having(MountKind.MASKED))
+        for path in [path for path in self if str(path).startswith(masked)]:
             del self[path]
 
     def pin(self) -> None:

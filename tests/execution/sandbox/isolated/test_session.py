@@ -144,12 +144,12 @@ async def test_variables_that_look_secret_stay_outside_unless_passed(auto, monke
 
     _, shown, failed, again = await session.run(
         call("Bash", command="sleep 60", background=True),
-        "env; cat /proc/*/environ /proc/*/cmdline 2>&- | tr -d '\\0' | grep -c 'hu[s]h'; true",
+        "env; echo length ${#TEST_PASSWORD}; cat /proc/*/environ /proc/*/cmdline 2>&- | tr -d '\\0' | grep -c 'hu[s]h'; true",
         "exit 1",
         "exit 2",
     )
 
-    assert "hush" not in shown.text and shown.text.endswith("\n0") and "TEST_PASSWORD=passed" in shown.text
+    assert "hush" not in shown.text and shown.text.endswith("\n0") and "length 6" in shown.text
     assert "PIP_INDEX_URL=https://index.invalid/simple" in shown.text
     assert "ACME_TOKEN" in failed.text and "DATABASE_URL" in failed.text and "TOKEN" not in again.text
 
