@@ -12,7 +12,7 @@ from robota.masking import contents
 from robota.masking.editing import MaskedFile
 from robota.masking.files import SecretFiles, Whereabouts
 from robota.masking.masker import Masker
-from robota.masking.values import Secret, in_variable, named, passwords_in
+from robota.masking.values import Secret, in_variable, named, passwords_in, random_words
 from robota.permissions.path_patterns import PathPattern, check_path_pattern, ends, fold
 from robota.settings.mcp import token_directory
 from robota.settings.resolved import Settings
@@ -51,11 +51,11 @@ class Secrets:
             self._search_at = 0
 
     def refresh(self) -> None:
-        self._learn(self._files.news())  # first, since a search forgets the files outside the project
-        if time.monotonic() >= self._search_at:
-            self._files.search()
-            self._search_at = time.monotonic() + _SEARCH_SECONDS
-            self._learn(self._files.news())
+        if time.monotonic() < self._search_at:
+            self._learn(self._files.check())
+            return
+        self._learn(self._files.search())
+        self._search_at = time.monotonic() + _SEARCH_SECONDS
 
     def current_mask(self) -> Callable[[str], str]:
         self.expect()
@@ -90,7 +90,7 @@ def _whereabouts(settings: Settings, denied: Sequence[PathPattern]) -> Whereabou
         base
         for pattern in (*private, *revealed)
         for base in pattern.bases
-        if not any(f"{base}/".startswith(f"{folder}/") for folder in workspace)
+        if os.path.isfile(base) or not any(f"{base}/".startswith(f"{folder}/") for folder in workspace)
         if pattern.matches(fold(base), os.path.isdir(base))
     ]
     given = [settings.flags.settings] if os.path.isabs(settings.flags.settings or "") else []
@@ -118,6 +118,7 @@ def _of_settings(settings: Settings) -> Iterator[Secret]:
     """Variables, and the credentials of every provider and server."""
     for name, value in {*os.environ.items(), *settings.command_environment.items()}:
         yield from in_variable(name, value)
+        yield from contents.in_settings(name, value) if name.endswith("HEADERS") else ()
     for connection in settings.providers.values():
         for key in filter(None, (connection.api_key, connection.dotenv_api_key)):
             yield from named(KINDS[connection.kind].key_variable or "apiKey", key)
@@ -126,4 +127,5 @@ def _of_settings(settings: Settings) -> Iterator[Secret]:
         launch = server.launch
         for name, value in (*launch.env.items(), *launch.headers.items(), ("url", launch.url)):
             yield from in_variable(name, value)
+            yield from (Secret(name, word) for word in random_words(value) if not os.path.isabs(value))
         yield from named("clientSecret", launch.oauth.client_secret or "")

@@ -20,6 +20,13 @@ _OTHER_PASSWORDS = {
     ".pgpass": r"(?m)^(?:[^:\n]*:){4}(.+)$",
     "settings.xml": r"<(?:password|passphrase)>([^<]+)<",
 }
+_LIKE_A_PASSWORD = re.compile(
+    r"(?=.*\d)(?=.*[A-Za-z])(?:[^\s/.]{12,}|(?=.*[!@#%^&*]|.*[a-z][A-Z]|[A-Z][a-z])[^\s/.]{8,})"
+)
+_NAMES_A_THING = re.compile(
+    r"(?i)(region|zone|model|version|name|bucket|host|tag|image|charset|collation|database|db|user|env|queue)$"
+)
+_SETTING = re.compile(r"(?:export )?([\w.-]+)\s*[=:]\s*[\"']?(?=\S)")
 _KEY_BODY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(.*?)(?:-----END|\Z)", re.DOTALL)
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]*(?:PUBLIC KEY|CERTIFICATE)-----[^-]*+-----END [A-Z ]+-----")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
@@ -48,7 +55,7 @@ def in_credentials(path: str, text: str) -> Iterator[Secret]:
     yield from _named_values(file, text)
     for name, value in assignments(text):
         yield from (Secret(name, word) for word in random_words(value))
-        if len(value) >= _SHORTEST_LINE and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[^\s/.]+", value):
+        if _LIKE_A_PASSWORD.fullmatch(value) and not _NAMES_A_THING.search(name):
             yield Secret(name, value, doubtful=True)
     yield from (Secret(file, word) for word in random_words(text))
     if re.fullmatch(r"[^\s=]+=*", text.strip()) and not text.lstrip().startswith(("#", "{", "[")):
@@ -59,13 +66,22 @@ def in_settings(path: str, text: str) -> Iterator[Secret]:
     return _named_values(os.path.basename(path), text)
 
 
+def in_private_code(path: str, text: str) -> Iterator[Secret]:
+    """Source code that the model may not read. It shares lines with other files, hence the doubt."""
+    return (replace(secret, doubtful=True) for secret in in_private_file(path, text))
+
+
 def in_private_file(path: str, text: str) -> Iterator[Secret]:
-    """Any text that the model may not read. Source code shares lines with other files, hence the doubt."""
-    file = os.path.basename(path)
-    yield from (replace(secret, doubtful=True) for secret in in_credentials(path, text))
+    """Any other text that the model may not read. A setting keeps its name."""
+    yield from in_credentials(path, text)
     for line in map(str.strip, text.split("\n")):
-        if len(line) >= _SHORTEST_LINE and re.search(r"\w{3}", line):
-            yield Secret(file, line, doubtful=True)
+        if len(line) < _SHORTEST_LINE or not re.search(r"\w{3}", line) or line.startswith("-----"):
+            continue
+        setting = _SETTING.match(line)
+        name, before = (setting[1], setting[0]) if setting else (os.path.basename(path), "")
+        value = line.removeprefix(before).rstrip("\"'") if setting else line
+        if value:
+            yield Secret(name, value, before if len(value) < _SHORTEST_LINE else "", doubtful=True)
 
 
 def _named_values(file: str, text: str) -> Iterator[Secret]:

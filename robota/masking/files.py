@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from robota.system.text import decode
 
 MAX_FILE_BYTES = 1_000_000
 MAX_PRIVATE_BYTES = 2_000_000  # of all files that count line by line
+MAX_ENTRIES = 300_000
 _MAX_COMPARED_BYTES = 100_000_000
 _SETTLED_NS = 100_000_000  # a file that changed more recently may change again within one clock tick
 
@@ -42,29 +43,37 @@ class SecretFiles:
         self._where, self._began, self._warn = where, began, warn
         self._scanner = Scanner(self._pick)
         self._at_home = places.at_home()
-        self._paths: dict[str, None] = {}  # that matter and exist
+        self._watched: dict[str, None] = {}  # those that are looked at between searches too
+        self._folder_sizes: dict[str, int] = {}
+        self._entries = 0
         self._versions: dict[str, tuple[int, ...]] = {}
         self._texts: dict[str, int] = {}  # their hashes
         self._private_sizes: dict[str, int] = {}
         self._placeholders: set[str] = set()
         self.revealed: dict[str, str] = {}  # the text of each file that `secrets.reveal` lists
 
-    def search(self) -> None:
-        """Costs one `stat` for each folder that has not changed."""
+    def search(self) -> Iterator[Secret]:
+        """The secrets of the files that are new or have changed. An unchanged folder costs one `stat`."""
         where = self._where
-        starts = [*where.workspace, *where.elsewhere, *where.own, str(Path.home() / ".ssh")]
-        found = [*filter(os.path.isfile, (*self._at_home, *starts)), *self._scanner.scan(starts)]
+        starts = [*where.own, str(Path.home() / ".ssh"), *where.workspace, *where.elsewhere]
+        found = list(filter(os.path.isfile, (*self._at_home, *starts)))
+        found += [path for start in starts for path in self._scanner.scan([start])]
         # Samples come first, since they say which values of the others are placeholders.
-        self._paths = dict.fromkeys(sorted(found, key=lambda path: not places.is_sample(path)))
+        found.sort(key=lambda path: not places.is_sample(path))
+        self._watched |= dict.fromkeys(filter(places.reader_for, found))
+        return self._news(dict.fromkeys([*found, *self._watched]))
+
+    def check(self) -> Iterator[Secret]:
+        """As `search`, but only of files such as `.env` that are known by now."""
+        return self._news(self._watched)
 
     def consider(self, path: str) -> None:
-        """A file that a tool is about to touch, in the project or not."""
+        """A file that a tool has touched, in the project or not."""
         if places.reader_for(path) or self._is_listed(path):
-            self._paths[path] = None
+            self._watched[path] = None
 
-    def news(self) -> Iterator[Secret]:
-        """The secrets of the files that are new or have changed."""
-        for path in self._paths:
+    def _news(self, paths: Iterable[str]) -> Iterator[Secret]:
+        for path in paths:
             if (text := self._changed_text(path)) is None:
                 continue
             if self._where.is_revealed(path):
@@ -97,16 +106,16 @@ class SecretFiles:
         return found
 
     def _reader(self, path: str, size: int) -> Reader | None:
-        if read := places.reader_for(path) or self._at_home.get(path):
-            return read
-        if self._is_own(path):
-            return contents.in_settings
+        usual = places.reader_for(path) or self._at_home.get(path)
+        usual = usual or (contents.in_settings if self._is_own(path) else None)
+        if not self._is_listed(path):
+            return usual
         self._private_sizes[path] = size
         if sum(self._private_sizes.values()) <= MAX_PRIVATE_BYTES:
-            return contents.in_private_file
+            return places.private_reader_for(path)
         del self._private_sizes[path]
         self._warn(f"Private files hold over {MAX_PRIVATE_BYTES // 10**6} MB, so not all of it is masked.")
-        return None
+        return usual
 
     def _changed_text(self, path: str) -> str | None:
         try:
@@ -136,12 +145,19 @@ class SecretFiles:
             or (self._where.has_patterns and self._is_listed(entry.path))
             if not entry.is_dir()
         ]
+        self._entries += len(entries) - self._folder_sizes.get(folder, 0)
+        if self._entries > MAX_ENTRIES and folder not in self._folder_sizes:
+            self._entries -= len(entries)
+            self._warn(f"Only {MAX_ENTRIES:,} files are searched for secrets. Name others in secrets.files.")
+            return Picked(files, [])
+        self._folder_sizes[folder] = len(entries)
         return Picked(files, _folders(entries))
 
     def _pick_ordinary(self, folder: str, entries: Entries) -> Picked:
         files = (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
-        ordinary = [it for it in files if it not in self._paths or places.is_sample(it)]
-        return Picked([it for it in ordinary if not it.endswith(".log")], _folders(entries))
+        ordinary = [it for it in files if it not in self._versions or places.is_sample(it)]
+        folders = _folders(entries) if folder in self._folder_sizes else []
+        return Picked([it for it in ordinary if not it.endswith(".log")], folders)
 
     def _is_listed(self, path: str) -> bool:
         where = self._where

@@ -12,7 +12,7 @@ Reader = Callable[[str, str], Iterator[Secret]]  # takes a file's path and text
 
 _DOTENV = re.compile(r"\.env(rc)?([._-].*)?|.+\.env|\.(flaskenv|dev\.vars)")
 _SAMPLE = re.compile(r"(^|[._-])(examples?|samples?|templates?|tmpl|tpl|dist|schema)($|[._-])")
-_CODE = re.compile(r".*\.([cm]?[jt]sx?|py|rb|go|php|md)")
+_CODE = re.compile(r".*\.([cm]?[jt]sx?|py|rb|go|rs|php|java|kt|swift|cs|[ch](pp)?|vue|svelte|s?css|html)")
 _CREDENTIALS = re.compile(
     r"\.(netrc|pgpass|npmrc|pypirc|git-credentials|htpasswd|my\.cnf|s3cfg|vault-token|dockercfg|secrets)"
     r"|(credentials|secrets?|client_secret.*|service[_-]?account.*)\.(json|ya?ml|toml|ini|properties)"
@@ -64,13 +64,17 @@ def is_bulk(name: str) -> bool:
 
 def reader_for(path: str) -> Reader | None:
     name = os.path.basename(path)
-    if is_sample(path) or _CODE.fullmatch(name):
+    if is_sample(path) or _CODE.fullmatch(name) or name.endswith(".md"):
         return None
     if _DOTENV.fullmatch(name) or _CREDENTIALS.fullmatch(name):
         return contents.in_credentials
     if _KEYS.fullmatch(name):
         return contents.in_key_file
     return contents.in_settings if _SETTINGS.fullmatch(path) else None
+
+
+def private_reader_for(path: str) -> Reader:
+    return contents.in_private_code if _CODE.fullmatch(path) else contents.in_private_file
 
 
 def at_home() -> dict[str, Reader]:

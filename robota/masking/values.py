@@ -19,6 +19,7 @@ _PLACEHOLDER = re.compile(
     r"(?i)^\W?(none|null|nil|todo|tbd|(change|replace).?(me|this|it)|[x*.]+)\W?$"
     r"|^(your|insert|enter)[ _-]|[ _-]here$|^<.*>$|^\$(\{.*\}|\(.*\)|ENV:\w+|(?-i:[A-Z_]+))$|^\{\{.*\}\}$"
 )
+_AMOUNT = re.compile(r"\d+[a-z]{0,7}|.{,5}")  # as for TOKEN_EXPIRY and JWT_ALGORITHM
 _PLACE = re.compile(r"(~|\.{0,2})/[\w./-]*|\w[\w+.-]*://\S*")  # a path or an address
 _PASSWORD = re.compile(
     r"://[^\s/:@]*:(?P<login>[^\s/]+)@"
@@ -60,11 +61,11 @@ def random_words(text: str) -> Iterator[str]:
 
 def in_variable(name: str, value: str) -> Iterator[Secret]:
     """What is secret by its name, and any password inside it."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
-    if looks_secret(words, "secret") and looks_secret(words, value):
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
+    if _is_secret_name(words) and looks_secret("SECRET", value):
         if _PLACE.fullmatch(value):
             yield from (Secret(name, word) for word in random_words(value) if "://" in value)
-        else:
+        elif _is_secret_name(words.rpartition("_")[2]) or not _AMOUNT.fullmatch(value):
             yield from named(name, value)
     yield from passwords_in(name, value)
 
@@ -95,6 +96,10 @@ def passwords_in(name: str, text: str) -> Iterator[Secret]:
         elif not _PLACEHOLDER.search(password):
             before, _, after = match[0].rpartition(password)
             yield Secret(name, password, before, after, doubtful=True)
+
+
+def _is_secret_name(name: str) -> bool:
+    return looks_secret(name, "a value") or name.rpartition("_")[2] in ("PW", "SALT", "PEPPER", "PIN")
 
 
 def _is_ordinary(value: str) -> bool:

@@ -15,8 +15,8 @@ _CONTROL = re.compile(
     r"|\x1b[ -/]*[0-~]"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 )
-_TAG = re.compile(r"<(?=\s*/?\s*(?i:robota)\b(?![@.-]))")
-ESCAPED_TAG = re.compile(r"&lt;(?=\s*/?\s*(?i:robota)\b(?![@.-]))")
+_TAG = re.compile(r"<(?=\s*+/?\s*+(?i:robota)\b(?![@.-]))")
+ESCAPED_TAG = re.compile(r"&lt;(?=\s*+/?\s*+(?i:robota)\b(?![@.-]))")
 _LONGEST_WORD = 400
 _PART_OF_WORD = re.compile(rf"[^\s\"',]{{0,{_LONGEST_WORD}}}+(?=[\s\"',])")
 _INVISIBLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}

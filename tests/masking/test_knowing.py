@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+from robota.masking import files
 from robota.masking.masker import MASK, Masker
 from tests.execution.guard.scene import hidden
 from tests.fake_api import calls
@@ -21,6 +22,7 @@ def read(path, **more):
 
 async def test_the_model_sees_names_and_settings_but_no_secret(play, project, api):
     settings = "PORT=3000\nNODE_ENV=production\nAPI_URL=https://api.example.com/v2\nKEY_PATH=./certs/a.pem\n"
+    settings += "AWS_REGION=ap-southeast-2\nTOKEN_EXPIRY=3600\nJWT_ALGORITHM=HS256\nAUTH_ON=true\n"
     settings += f'JWT_KEY="-----BEGIN PUBLIC KEY-----\n{dummy(9, 64)}\n-----END PUBLIC KEY-----"\n'
     write(
         project / ".env", f"{settings}PAY_API_KEY={KEY}\nDATABASE_URL=postgres://app:s3cr3t-pw@db:5432/shop\n"
@@ -133,6 +135,33 @@ async def test_a_denied_file_is_masked_but_not_the_lines_that_it_shares(play, pr
 
     assert "Initech" not in sent(api)
     assert run.results[2].text == "1│from django.db import models"
+
+
+async def test_every_value_of_a_denied_env_file_is_masked(play, project, api):
+    write(project / ".env", f"CUSTOMER=Initech\nPLAN='buy them in March'\nSMTP=Summer2024!\nA_KEY={KEY}\n")
+
+    run = await play(hidden("cat .env; . ./.env; echo $PLAN $SMTP $A_KEY"), deny=["Read(.env)"])
+
+    assert MASK.sub("M", run.results[0].text).split() == [
+        "CUSTOMER=M",
+        "PLAN='M'",
+        "SMTP=M",
+        "A_KEY=M",
+        *"MMM",
+    ]
+
+
+async def test_a_tree_too_large_to_search_is_reported_and_its_top_still_counts(
+    play, project, api, monkeypatch
+):
+    monkeypatch.setattr(files, "MAX_ENTRIES", 5)
+    for name in range(9):
+        write(project / f"{name}/a/b", "")
+    write(project / ".env", f"A={KEY}\n")
+
+    run = await play("cat .env")
+
+    assert "secrets.files" in run.said and not leaked(sent(api), KEY)
 
 
 async def test_too_much_private_text_is_reported(play, project):
