@@ -9,7 +9,7 @@ from robota.context.facts import project_facts
 from robota.context.instructions import ContextFile, Instructions
 from robota.context.skills import Skill, find_skills, list_skills
 from robota.settings.resolved import Settings
-from robota.system.text import clean
+from robota.system.text import clean, escape_notes
 
 _CORE = """\
 You are robota, a coding agent in the user's terminal.
@@ -78,7 +78,7 @@ def _own_part(settings: Settings, may_read: Callable[[Path], bool]) -> str:
 
 def _section(heading: str, lines: Iterable[str]) -> str:
     body = "\n".join(lines)
-    return body and f"{heading}\n{body}"
+    return body and f"{heading}\n{escape_notes(body)}"
 
 
 def _environment(settings: Settings, may_read: Callable[[Path], bool]) -> list[str]:

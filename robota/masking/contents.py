@@ -43,6 +43,12 @@ def assignments(text: str) -> Iterator[tuple[str, str]]:
             yield from assignments(value)
 
 
+def placeholders(text: str) -> set[str]:
+    """The values of a sample such as `.env.example`, and the passwords within them."""
+    pairs = list(assignments(text))
+    return {value for _, value in pairs} | {secret.text for pair in pairs for secret in in_variable(*pair)}
+
+
 def in_key_file(path: str, text: str) -> Iterator[Secret]:
     for body in _KEY_BODY.findall(text):
         yield from (Secret("private-key", line) for line in _KEY_LINE.findall(body.replace("\\n", "\n")))

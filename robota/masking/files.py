@@ -5,22 +5,27 @@ import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ahocorasick_rs import AhoCorasick
 
 from robota.masking import contents, places
 from robota.masking.places import Reader
-from robota.masking.values import Secret, in_variable
+from robota.masking.values import Secret
 from robota.settings.reading import read_start
 from robota.system.scanning import Entries, Picked, Scanner
 from robota.system.text import decode
 
 MAX_FILE_BYTES = 1_000_000
-MAX_PRIVATE_BYTES = 2_000_000  # of all files that count line by line
+MAX_PRIVATE_BYTES = 1_000_000  # of all files that count line by line, the smallest first
 MAX_ENTRIES = 300_000
 _MAX_COMPARED_BYTES = 100_000_000
 _SETTLED_NS = 100_000_000  # a file that changed more recently may change again within one clock tick
+_TOO_MUCH = (
+    f"The files that Read rules deny, or secrets.files lists, hold over {MAX_PRIVATE_BYTES // 10**6} MB. "
+    "If a program prints one of the largest, that is not masked."
+)
 
 Matches = Callable[[str], bool]
 
@@ -49,6 +54,8 @@ class SecretFiles:
         self._versions: dict[str, tuple[int, ...]] = {}
         self._texts: dict[str, int] = {}  # their hashes
         self._private_sizes: dict[str, int] = {}
+        self._private_bytes = 0
+        self._first_size = cache(_size)
         self._placeholders: set[str] = set()
         self.revealed: dict[str, str] = {}  # the text of each file that `secrets.reveal` lists
 
@@ -59,7 +66,7 @@ class SecretFiles:
         found = list(filter(os.path.isfile, (*self._at_home, *starts)))
         found += [path for start in starts for path in self._scanner.scan([start])]
         # Samples come first, since they say which values of the others are placeholders.
-        found.sort(key=lambda path: not places.is_sample(path))
+        found.sort(key=lambda path: (not places.is_sample(path), self._first_size(path)))
         self._watched |= dict.fromkeys(filter(places.reader_for, found))
         return self._news(dict.fromkeys([*found, *self._watched]))
 
@@ -74,16 +81,18 @@ class SecretFiles:
 
     def _news(self, paths: Iterable[str]) -> Iterator[Secret]:
         for path in paths:
-            if (text := self._changed_text(path)) is None:
+            if (size := self._new_size(path)) is None:
                 continue
-            if self._where.is_revealed(path):
-                self.revealed[path] = text
-            elif places.is_sample(path):
-                pairs = list(contents.assignments(text))
-                self._placeholders |= {value for _, value in pairs}
-                self._placeholders |= {it.text for pair in pairs for it in in_variable(*pair)}
-            elif read := self._reader(path, len(text)):
+            is_revealed, is_sample = self._where.is_revealed(path), places.is_sample(path)
+            read = None if is_revealed or is_sample else self._reader(path, size)
+            if not (read or is_revealed or is_sample) or (text := self._new_text(path)) is None:
+                continue
+            if read:
                 yield from (it for it in read(path, text) if it.text not in self._placeholders)
+            elif is_revealed:
+                self.revealed[path] = text
+            else:
+                self._placeholders |= contents.placeholders(text)
 
     def is_for_secrets(self, path: str) -> bool:
         return places.reader_for(path) in (contents.in_credentials, contents.in_key_file)
@@ -110,23 +119,29 @@ class SecretFiles:
         usual = usual or (contents.in_settings if self._is_own(path) else None)
         if not self._is_listed(path):
             return usual
-        self._private_sizes[path] = size
-        if sum(self._private_sizes.values()) <= MAX_PRIVATE_BYTES:
+        if (total := self._private_bytes + size - self._private_sizes.get(path, 0)) <= MAX_PRIVATE_BYTES:
+            self._private_bytes, self._private_sizes[path] = total, size
             return places.private_reader_for(path)
-        del self._private_sizes[path]
-        self._warn(f"Private files hold over {MAX_PRIVATE_BYTES // 10**6} MB, so not all of it is masked.")
+        self._warn(_TOO_MUCH)
         return usual
 
-    def _changed_text(self, path: str) -> str | None:
+    def _new_size(self, path: str) -> int | None:
+        """None unless it is a regular file that may have changed since it was last asked about."""
         try:
             status = os.stat(path)
-            version = (status.st_ino, status.st_ctime_ns, status.st_size)
-            if self._versions.get(path) == version or not stat.S_ISREG(status.st_mode):
-                return None
+        except OSError:
+            return None
+        version = (status.st_ino, status.st_ctime_ns, status.st_size)
+        if self._versions.get(path) == version or not stat.S_ISREG(status.st_mode):
+            return None
+        self._versions[path] = version if time.time_ns() - status.st_ctime_ns > _SETTLED_NS else ()
+        return status.st_size
+
+    def _new_text(self, path: str) -> str | None:
+        try:
             data = read_start(Path(path), MAX_FILE_BYTES + 1)
         except OSError:
             return None  # what robota cannot read, its commands cannot either
-        self._versions[path] = version if time.time_ns() - status.st_ctime_ns > _SETTLED_NS else ()
         if self._texts.get(path) == hash(data):
             return None
         self._texts[path] = hash(data)
@@ -166,6 +181,13 @@ class SecretFiles:
 
     def _is_own(self, path: str) -> bool:
         return any(f"{path}/".startswith(f"{place}/") for place in self._where.own)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except OSError:
+        return 0
 
 
 def _matters(path: str) -> bool:

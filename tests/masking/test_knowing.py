@@ -170,7 +170,7 @@ async def test_too_much_private_text_is_reported(play, project):
 
     run = await play(deny=["Read(/private/**)"])
 
-    assert sum("2 MB" in notice for notice in run.notices) == 1
+    assert sum("1 MB" in notice for notice in run.notices) == 1
 
 
 async def test_files_that_appear_or_change_are_noticed_and_nothing_is_forgotten(play, project, api):

@@ -10,6 +10,7 @@ from pathlib import Path
 from robota.core.errors import ToolError
 from robota.execution.process.capture import Captured, Take, capture
 from robota.execution.process.process import Program
+from robota.system.secret_names import looks_secret
 
 
 def python_argv(module: str, libraries: Sequence[str], *arguments: str) -> list[str]:
@@ -35,8 +36,9 @@ async def run_worker(
     limit: AbstractAsyncContextManager[object],
     take: Take,
 ) -> Captured:
-    """It gets robota's own environment, so that both agree on the data directory and on file names."""
-    ended = await capture(Program(argv, directory, os.environ, stdin), limit, take)
+    """It gets robota's variables but for secrets, so that both agree on the data directory and on file names."""
+    variables = {name: value for name, value in os.environ.items() if not looks_secret(name, value)}
+    ended = await capture(Program(argv, directory, variables, stdin), limit, take)
     if ended.failure and not ended.timed_out:
         raise ToolError(f"A process could not be started: {ended.failure}.")
     return ended
