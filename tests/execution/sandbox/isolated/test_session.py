@@ -144,7 +144,8 @@ async def test_variables_that_look_secret_stay_outside_unless_passed(auto, monke
 
     _, shown, failed, again = await session.run(
         call("Bash", command="sleep 60", background=True),
-        "env; echo length ${#TEST_PASSWORD}; cat /proc/*/environ /proc/*/cmdline 2>&- | tr -d '\\0' | grep -c 'hu[s]h'; true",
+        "env; echo length ${#TEST_PASSWORD}; "
+        "cat /proc/*/environ /proc/*/cmdline 2>&- | tr -d '\\0' | grep -c 'hu[s]h'; true",
         "exit 1",
         "exit 2",
     )
