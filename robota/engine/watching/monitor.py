@@ -59,6 +59,7 @@ class Monitor:
             await asyncio.sleep(_PREPARE_AFTER_SECONDS)
             async with self._lock:
                 if self._turn is None and not self._killed:
+                    self._turn = self._log.state.turn  # this is the scan with which it begins
                     await to_the_end(asyncio.to_thread(self._watcher.prepare, Scopes([scope()])))
 
         self._preparing = self._preparing or asyncio.create_task(work())

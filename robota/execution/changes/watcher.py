@@ -150,7 +150,7 @@ class Watcher:
 
     def _mark(self, scope: Scope, *, thorough: bool, look: bool, only_guarded: bool) -> Mark:
         current = self._tree = self._tree or self._new_tree(only_guarded=only_guarded)
-        thorough |= self.takes_large and not current.takes_large
+        thorough |= self.takes_large and not current.takes_large and bool(current.unkept)
         current.takes_large = self.takes_large
         if current.guard(scope) or look:
             current.read_git()
