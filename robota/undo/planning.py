@@ -138,11 +138,11 @@ def _each_alone(
     steps: list[Step] = []
     skipped: list[Skipped] = []
     deleted: set[Path] = set()
-    spellings: dict[str, Path] = {}  # of those
+    spellings: set[str] = set()  # those, folded
     # Deletions first: one may clear the way, where a file took a directory's place or the other way round.
     for path, history in sorted(histories.items(), key=lambda item: item[1][0].before is not None):
         try:
-            is_other_file = _same_file(path, spellings.get(fold(path), path))
+            is_other_file = fold(path) in spellings and not is_listed(path)
             current = State() if is_other_file else look(path, deleted)[0]
             target, undone, blocked = _go_back(current, history)
             if target != current:
@@ -151,7 +151,7 @@ def _each_alone(
                 steps.append(_step(path, current, target, undone, describer))
                 if not target.content:
                     deleted.add(path)
-                    spellings[fold(path)] = path
+                    spellings.add(fold(path))
             if blocked and target != current:
                 raise LeftAloneError("it was edited between two changes, so it goes back only to that edit")
             if blocked:
@@ -298,8 +298,7 @@ def fold(path: Path) -> str:
     return unicodedata.normalize("NFC", str(path)).casefold()
 
 
-def _same_file(path: Path, other: Path) -> bool:
-    """Two spellings of one name, on a disk that ignores case."""
-    with suppress(OSError):
-        return path != other and path.lstat() == other.lstat()
-    return False
+def is_listed(path: Path) -> bool:
+    """Whether it exists in this very spelling. A disk that ignores case also finds it under any other."""
+    places = (each for each in (path, *path.parents[:-1]) if os.access(each.parent, os.R_OK))
+    return os.path.lexists(path) and all(each.name in os.listdir(each.parent) for each in places)
