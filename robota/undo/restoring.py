@@ -23,6 +23,7 @@ from robota.undo.planning import (
     Step,
     belongs_with,
     fold,
+    is_listed,
     look,
     reason,
 )
@@ -44,11 +45,17 @@ def intended(step: Step) -> Checkpoint:
         step.by_command,
         current.mode,
         target.mode,
-        0 if current.content else missing_parents(step.path),
+        0 if current.content else _new_parents(step.path),
         links > 1,
         named=not step.may_be_yours,
         company=companions.company_on_disk(str(step.path)),
     )
+
+
+def _new_parents(path: Path) -> int:
+    if os.path.lexists(path):  # under another spelling, perhaps of a folder, which is about to go
+        return sum(not is_listed(parent) for parent in path.parents)
+    return missing_parents(path)
 
 
 def apply(restore: Restore, contents: Contents, root: Path, unsaved: Sequence[Skipped] = ()) -> list[Skipped]:
