@@ -1,7 +1,6 @@
 """Building one agent: each step of its loop is made here, and handed what it uses."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from robota.core.events import Event
 from robota.engine.calls.approvals import Approver
@@ -11,7 +10,7 @@ from robota.engine.calls.hosts import HostGuard
 from robota.engine.calls.pipeline import Pipeline
 from robota.engine.events import Events
 from robota.engine.hooks.calls import CallHooks
-from robota.engine.hooks.runner import HookRunner
+from robota.engine.hooks.runner import Confiner, HookRunner
 from robota.engine.hooks.turns import TurnHooks
 from robota.engine.mentions import Mentions
 from robota.engine.open_session import OpenSession
@@ -31,9 +30,6 @@ from robota.engine.screening import Screen
 from robota.engine.services import Services
 from robota.engine.subagents.subagent import Subagent
 from robota.tools.base import Span, Workspace
-
-if TYPE_CHECKING:
-    from robota.engine.hooks.confining import HookSandbox
 
 
 class Agent:
@@ -110,8 +106,8 @@ class Agent:
             nearby,
         )
 
-    def _hook_sandbox(self) -> "HookSandbox":
-        from robota.engine.hooks.confining import HookSandbox
+    def _hook_sandbox(self) -> Confiner:
+        from robota.engine.calls.confined_hooks import HookSandbox
 
         backend = self.services.sandbox.backend
         return HookSandbox(backend, self.policy, self._rights, self._hosts, self.session, self.events)

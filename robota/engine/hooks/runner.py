@@ -3,11 +3,11 @@
 import asyncio
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from robota.core.errors import RobotaError
 from robota.core.events import HookStarted, question_id
@@ -26,8 +26,8 @@ from robota.settings.hooks import Hook
 from robota.system.text import clean, strip_controls, whole_words
 
 if TYPE_CHECKING:
-    from robota.engine.hooks.confining import HookSandbox
     from robota.engine.hooks.process import Exit
+    from robota.execution.process.confine import Confine
 
 _MOST_CHARACTERS = 10_000  # of one text for the model; the whole then goes to a file
 _MOST_SHOWN = 1_000
@@ -36,6 +36,12 @@ _SLOW_SECONDS = 10
 
 class HookStopError(RobotaError):
     """A hook ended the run."""
+
+
+class Confiner(Protocol):
+    async def run(
+        self, hook: Hook, call: ToolCall, transcript: Path, run: "Callable[[Confine], Awaitable[Exit]]"
+    ) -> "Exit": ...
 
 
 class HookRunner:
@@ -48,7 +54,7 @@ class HookRunner:
         log: Session,
         events: Events,
         subagent: Subagent | None,
-        sandbox: Callable[[], "HookSandbox"],
+        sandbox: Callable[[], Confiner],
     ) -> None:
         self._policy, self._session, self._log = policy, session, log
         self._events, self._subagent, self._sandbox = events, subagent, cache(sandbox)

@@ -36,7 +36,7 @@ async def run_worker(
     limit: AbstractAsyncContextManager[object],
     take: Take,
 ) -> Captured:
-    """It gets robota's variables but for secrets, so that both agree on the data directory and on file names."""
+    """It gets robota's variables, less secrets, so that both agree on the data directory and file names."""
     variables = {name: value for name, value in os.environ.items() if not looks_secret(name, value)}
     ended = await capture(Program(argv, directory, variables, stdin), limit, take)
     if ended.failure and not ended.timed_out:
