@@ -139,7 +139,7 @@ async def test_a_key_is_hidden_from_commands_once_its_provider_is_used(start, ap
     driver.engine.set_model("openai")
     await driver.engine.reload()
     await driver.ask()
-    assert "key=secret-openai." in api.last_results[0].text
+    assert "key=[masked:OPENAI_API_KEY:" in api.last_results[0].text
     assert "key=." in server.last_request["messages"][-1]["content"]
 
 
