@@ -61,7 +61,7 @@ def confinement(
         hidden=HiddenPaths(gate, mode, settings.credential_files),
         network=gate.network(mode),
         environment=settings.command_environment,
-        readable=[*gate.opened_for_reading, *(settings.root / os.path.expanduser(it) for it in sandbox.read)],
+        readable=[*gate.opened_for_reading, *settings.sandbox_readable, *gate.allowed_for_reading(mode)],
         passed=sandbox.pass_env,
         logs=[logs] if logs else [],
         writes_git=mode.sandboxed,

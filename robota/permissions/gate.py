@@ -191,6 +191,12 @@ class Gate:
         """The read-denied files and folders that exist, with links resolved."""
         return self._files.denied(self._ruleset(mode))
 
+    def allowed_for_reading(self, mode: Mode) -> list[Path]:
+        """The files and whole folders outside the workspace that an allow rule names for Read."""
+        permits = (pattern for rule, pattern in self._ruleset(mode).path_permits if rule.governs is ReadPath)
+        named = (base for it in permits for base in it.bases if it.matches(base, os.path.isdir(base)))
+        return [Path(base) for base in named if not self._files.inside(base)]
+
     def read_denials(self, mode: Mode) -> list[PathPattern]:
         return [pattern for rule, pattern in self._ruleset(mode).read_restrictions if rule.kind == "deny"]
 

@@ -6,8 +6,9 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from robota.core.access import WritePath
@@ -22,6 +23,9 @@ from robota.system.paths import data_dir, names_in, user_dir
 from robota.system.scanning import Entries, Picked, Scanner
 
 _CLAUDE_FILES = (".mcp.json", ".claude.json")  # they name programs to start
+if TYPE_CHECKING:
+    from robota.execution.sandbox.visibility import Visibility
+
 _PROTECTED_FOLDERS = (".robota", ".git", ".claude")
 _START_UP_FILES = (
     *(".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".bash_aliases", ".profile"),
@@ -38,6 +42,7 @@ _Pick = Callable[[Sequence[PathPattern], str, Entries], Picked]
 class Files:
     def __init__(self, settings: Settings, scratch: Callable[[], str]) -> None:
         self.cwd, self.root = str(settings.cwd), str(settings.root)
+        self._settings = settings
         self.allow_outside = settings.permissions.allow_outside
         self.workspace = settings.workspace
         self.folders = tuple(dict.fromkeys(end for path in self.workspace for end in ends(str(path))))
@@ -144,9 +149,22 @@ class Files:
             return rules.by_mode(subject, policy)
         if protected:
             return rules.by_mode(subject, max(policy, Verdict.ASK), "it is a protected path")
-        if not self.allow_outside and not self.inside(path, reading=action == "Read"):
+        is_open = self.allow_outside or self.inside(path, reading=action == "Read")
+        if not (is_open or (action == "Read" and rules.mode.sandboxed and self._commands_see(path))):
             return rules.by_mode(subject, max(policy, Verdict.ASK), "it is outside the workspace")
         return rules.by_rule(subject, kind, blanket) if blanket else rules.by_mode(subject, policy)
+
+    def _commands_see(self, path: str) -> bool:
+        """Where `cat` runs unasked, a question about Read would protect nothing."""
+        return not _PER_PROCESS.match(path) and self._visibility.shows(Path(ends(path)[-1]))
+
+    @cached_property
+    def _visibility(self) -> "Visibility":
+        from robota.execution.sandbox.visibility import Visibility
+
+        settings = self._settings
+        environment, hidden = settings.command_environment, settings.credential_files
+        return Visibility(settings.root, environment, settings.sandbox_readable, hidden)
 
     def exposes(self, rules: RuleSet, directory: str, follows_links: bool) -> bool:
         """Whether reading all below a directory could show a restricted file, or one outside."""

@@ -203,5 +203,9 @@ class Settings:
         return up_to(self.root, self.cwd)
 
     @property
+    def sandbox_readable(self) -> list[Path]:
+        return [self.root / os.path.expanduser(path) for path in self.sandbox.read]
+
+    @property
     def workspace(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys((self.root, *self.permissions.additional_directories)))
