@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from robota.core.errors import RobotaError
     from robota.core.events import Answer, ApprovalRequested, Delta, Notice, RunEnded, ToolEnded, ToolStarted
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Answer",
     "ApprovalRequested",

@@ -62,6 +62,12 @@ class Recorder:
                 self._notice(f"{count(len(found.checkpoints), 'file')} changed, which /undo can take back.")
         self._keep(turn, found)
 
+    async def keep_added(self, turn: int, changes: ChangeSet, *, in_background: bool) -> None:
+        """Record what changed in an added folder. The project's own entry follows, and ends the watch."""
+        assess = self.store.assess_background if in_background else self.store.assess
+        if (found := await asyncio.to_thread(assess, changes)) != Findings():
+            self._keep(turn, found, ends_watch=False)
+
     async def keep_late(self, turn: int, changes: ChangeSet) -> None:
         """Record what only a later scan found."""
         if (missed := await asyncio.to_thread(self.store.assess_late, changes)) != Findings():
@@ -82,9 +88,11 @@ class Recorder:
         for notice in self.store.take_notices():
             self._notice(notice)
 
-    def _keep(self, turn: int, found: Findings) -> None:
+    def _keep(self, turn: int, found: Findings, *, ends_watch: bool = True) -> None:
         gaps = tuple(map(clean, found.gaps))
-        self._log.add(Changed(turn, as_stored(found.checkpoints), gaps, clean(found.lost), watched=True))
+        self._log.add(
+            Changed(turn, as_stored(found.checkpoints), gaps, clean(found.lost), watched=ends_watch)
+        )
 
     def recover(self) -> list[str]:
         """Complete an undo or a redo during which robota was killed, and say what had happened."""

@@ -129,6 +129,7 @@ class Watching:
     mark: Json | None  # where undo's copy of the project stood, if there is one
     running: tuple[Json, ...] = ()  # each call, with its mode and what the user approved of it
     undoable: bool = True
+    added: tuple[Json, ...] = ()  # the marks of the folders that were added to the workspace
     type: Literal["watching"] = "watching"
 
 

@@ -239,7 +239,8 @@ def _fork_name(name: str) -> str:
 
 def _copy(source: Path, target: Path) -> None:
     def left_behind(directory: str, names: list[str]) -> list[str]:
-        return [_LOCK_NAME, HEADER_NAME, COPY_NAME, f"{COPY_NAME}-large"] if Path(directory) == source else []
+        copies = [name for name in names if name.startswith(COPY_NAME)]
+        return [_LOCK_NAME, HEADER_NAME, *copies] if Path(directory) == source else []
 
     try:
         shutil.copytree(source, target, symlinks=True, ignore=left_behind)

@@ -1,4 +1,4 @@
-"""What a git command would destroy for good, as far as its words tell."""
+"""What a git command would destroy, as far as its words tell."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from robota.shell.syntax import Word
 from robota.shell.wrappers import split_git
 
 _ALL_STASHES = 1_000_000
-_LOSE_WORK = {  # by subcommand: the options or words with which it destroys what undo does not keep
+_LOSE_WORK = {  # by subcommand: the options or words with which it can destroy the user's work
     "branch": "-D -M -C -f --force",
     "checkout": "-B",
     "switch": "-C --force-create",
@@ -25,7 +25,7 @@ _LOSE_WORK = {  # by subcommand: the options or words with which it destroys wha
 
 @dataclass(frozen=True, slots=True)
 class GitCommand:
-    loses: str  # why undo might not bring back what it destroys; empty if it would
+    loses: str  # why the user is asked first; empty if it destroys no work
     drops_refs: bool  # it says that it deletes or replaces a branch or a tag
     drops_stashes: int  # how many, at most
 
@@ -45,9 +45,9 @@ def read_git(command: Command) -> GitCommand | None:
 def _loses(verb: str, arguments: Sequence[Word]) -> str:
     revisions = [word.text for word in arguments if not word.text.startswith("-")]
     if verb == "reset" and _has(arguments, "--hard --keep --merge") and revisions not in ([], ["HEAD"]):
-        return "it can drop commits from the branch, which undo cannot bring back"
+        return "it can drop commits from the branch"
     if verb in ("prune", "update-ref") or _has(arguments, _LOSE_WORK.get(verb, "")):
-        return "undo cannot bring back what it destroys"
+        return "it can destroy work of yours"
     return ""
 
 

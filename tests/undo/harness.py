@@ -17,6 +17,7 @@ from robota.engine.recording import Recorder
 from robota.engine.watching.activity import Activity
 from robota.engine.watching.enforcer import Enforcer
 from robota.engine.watching.monitor import Monitor
+from robota.execution.changes.added import AddedFolders
 from robota.execution.changes.watcher import Watcher
 from robota.permissions.gate import Gate
 from robota.sessions.catalog import find_session
@@ -66,7 +67,8 @@ class Player:
         self.recorder, events = Recorder(log, self.root, self.notices.append), Events()
         enforcer = Enforcer(log, Questions(events.emit), events, lambda: False)
         self.watcher = Watcher(log.directory / COPY_NAME, self.root, cwd)
-        self.monitor = Monitor(log, self.watcher, self.recorder, enforcer)
+        added = AddedFolders(log.directory / COPY_NAME, self.root)
+        self.monitor = Monitor(log, self.watcher, self.recorder, enforcer, added, tuple)
         self.reversals = Reversals(
             log, self.recorder, self.monitor.catch_up, lambda path: path.name != "secret", events.emit
         )

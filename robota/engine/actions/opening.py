@@ -1,5 +1,8 @@
 """Taking up a session, new or stored, and building its main agent."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from robota.core.errors import UsageError
 from robota.core.messages import ToolResult
 from robota.core.modes import Mode
@@ -17,6 +20,7 @@ from robota.engine.watching.activity import Activity
 from robota.engine.watching.enforcer import Enforcer
 from robota.engine.watching.monitor import Monitor
 from robota.engine.watching.unkept import UnkeptPaths
+from robota.execution.changes.added import AddedFolders
 from robota.execution.changes.watcher import Watcher
 from robota.sessions.entries import Chosen, Opened
 from robota.sessions.session import Session
@@ -96,7 +100,13 @@ def _open(log: Session, policy: Policy, questions: Questions, events: Events) ->
     root, cwd = policy.settings.root, policy.settings.cwd
     recorder = Recorder(log, root, events.notice)
     enforcer = Enforcer(log, questions, events, lambda: policy.mode.asks)
-    monitor = Monitor(log, Watcher(log.directory / COPY_NAME, root, cwd), recorder, enforcer)
+    copy = log.directory / COPY_NAME
+
+    def to_cover() -> Sequence[Path]:
+        """An added folder may be a whole home, so it is copied only where commands change it unasked."""
+        return policy.settings.permissions.additional_directories if policy.mode.sandboxed else ()
+
+    monitor = Monitor(log, Watcher(copy, root, cwd), recorder, enforcer, AddedFolders(copy, root), to_cover)
     return OpenSession(log, recorder, monitor, UnkeptPaths(questions, events))
 
 

@@ -11,6 +11,7 @@ from robota.core.messages import Json
 from robota.engine.recording import KILLED, Recorder, to_the_end
 from robota.engine.watching.activity import Activity
 from robota.engine.watching.enforcer import Enforcer
+from robota.execution.changes.added import AddedFolders
 from robota.execution.changes.changeset import ChangeSet
 from robota.execution.changes.watcher import LIFE_SIGN_SECONDS, Mark, Watcher
 from robota.execution.scope import Scope, Scopes
@@ -24,7 +25,17 @@ _UNCHECKED = "What ran when robota ended cannot be checked here for changes to d
 class Monitor:
     """One for a session. Several activities may run at once, nested or overlapping."""
 
-    def __init__(self, log: Session, watcher: Watcher, recorder: Recorder, enforcer: Enforcer) -> None:
+    def __init__(
+        self,
+        log: Session,
+        watcher: Watcher,
+        recorder: Recorder,
+        enforcer: Enforcer,
+        added: AddedFolders,
+        to_cover: Callable[[], Sequence[Path]],
+    ) -> None:
+        """`to_cover` gives the added folders that undo has to cover just now."""
+        self._added, self._to_cover = added, to_cover
         self._log, self._watcher, self._recorder, self.enforcer = log, watcher, recorder, enforcer
         self._lock = asyncio.Lock()
         self._looks: set[asyncio.Task[None]] = set()  # under way, or waiting for the lock
@@ -97,6 +108,7 @@ class Monitor:
             self._preparing.cancel()
             await asyncio.wait([self._preparing])
         await self._look_unless_stopped(closes=self._running, may_ask=False)
+        self._added.close()
         self._watcher.close()
 
     def recover(self, restored: Callable[[Json], Activity]) -> list[str]:
@@ -108,6 +120,7 @@ class Monitor:
         activities = list(map(restored, watching.running))
         self._scope = Scopes([activity.scope() for activity in activities])
         if self._watcher.recover(self._mark, self._scope):
+            self._added.recover([Mark(**mark) for mark in watching.added])
             self._killed, self._undo_turn = (
                 activities,
                 watching.turn,
@@ -163,18 +176,23 @@ class Monitor:
         self._undo_turn = turn if undoable else self._undo_turn
         self._scope = Scopes([activity.scope() for activity in running])
 
-        def start() -> Mark | None:
-            no_room = self._recorder.store.expect([activity.line for activity in undoable])
-            self._watcher.takes_large = self._recorder.store.takes_large
-            mark = self._watcher.start(self._scope, thorough=thorough and look, look=look, no_room=no_room)
-            self._unkept = self._watcher.unkept
-            return mark
+        is_for_undo = bool(undoable) or any(activity.is_job for activity in running)
+        folders = self._to_cover() if is_for_undo else ()
 
-        self._mark = await asyncio.to_thread(start)
+        def start() -> tuple[Mark | None, list[Mark]]:
+            no_room = self._recorder.store.expect([activity.line for activity in undoable])
+            self._watcher.takes_large = takes_large = self._recorder.store.takes_large
+            mark = self._watcher.start(self._scope, thorough=thorough and look, look=look, no_room=no_room)
+            added = self._added.start(folders, thorough=thorough, no_room=no_room, takes_large=takes_large)
+            self._unkept = [*self._watcher.unkept, *self._added.unkept]
+            return mark, added
+
+        self._mark, added = await asyncio.to_thread(start)
         if not self._mark and self._scope.rules:
             self.enforcer.cannot_check(self._watcher.failure)
         stored = tuple(activity.stored() for activity in running)
-        self._watching = Watching(turn, asdict(self._mark) if self._mark else None, stored, bool(undoable))
+        mark = asdict(self._mark) if self._mark else None
+        self._watching = Watching(turn, mark, stored, bool(undoable), tuple(map(asdict, added)))
         self._log.add(self._watching)
 
     async def _finish(self, watched: list[Activity], stopped: asyncio.Event, *, thorough: bool) -> None:
@@ -189,6 +207,7 @@ class Monitor:
         self._watcher.carry_over(recurring if self._running else ())
         for outcome in filter(None, (activity.outcome for activity in watched)):
             outcome.changes.append(changes)
+        await self._finish_added()
         # Either entry ends the watch, so that a resume repeats it if robota is killed before now.
         if self._watching.undoable:
             await self._recorder.keep(self._watching.turn, changes)
@@ -196,6 +215,11 @@ class Monitor:
             await self._recorder.keep_background(self._watching.turn, changes)
         if not self._watching.undoable or checked != Checked():
             self._log.add(checked)
+
+    async def _finish_added(self) -> None:
+        watching = self._watching
+        for changes in await asyncio.to_thread(self._added.finish) if self._added.is_watching else ():
+            await self._recorder.keep_added(watching.turn, changes, in_background=not watching.undoable)
 
     async def _catch_up(self) -> None:
         if self._watcher.is_behind:
@@ -209,4 +233,5 @@ class Monitor:
             self._life_sign.cancel()
         if self._running:
             self._watcher.show_life()
+            self._added.show_life()
             self._life_sign = asyncio.get_running_loop().call_later(LIFE_SIGN_SECONDS, self._show_life)

@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,8 +58,9 @@ class _Backoff:
 class Watcher:
     """Every method blocks, and one runs at a time."""
 
-    def __init__(self, copy: Path, root: Path, cwd: Path) -> None:
-        """`copy` is the file that holds the project's contents while the session is open."""
+    def __init__(self, copy: Path, root: Path, cwd: Path, apart: Sequence[Path] = ()) -> None:
+        """`copy` is the file that holds the contents while the session is open. `apart` is left out."""
+        self._apart = (copy.parent, data_dir(), *apart)
         self._copy, self._root, self._cwd = copy, real(root), real(cwd)
         self._tree: Tree | None = None
         self._whole, self._guarded = _Backoff(), _Backoff()
@@ -239,7 +241,7 @@ class Watcher:
 
     def _new_tree(self, size: int = 0, *, only_guarded: bool) -> Tree:
         root = self._watched_root()
-        own = (os.path.join(real(path), "").removeprefix(root) for path in (self._copy.parent, data_dir()))
+        own = (os.path.join(real(path), "").removeprefix(root) for path in self._apart)
         copy = copies.Copies(self._copy, size)
         copies.sweep(self._copy)
         try:
