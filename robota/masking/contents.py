@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from robota.masking.values import Secret, in_variable, named, passwords_in, random_words
+from robota.masking.values import Secret, in_variable, looks_real, named, passwords_in, random_words
 
 _SHORTEST_LINE = 12
 # One pattern for .env, INI, TOML, YAML and JSON, since a value counts as it is spelt, also in a comment.
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])(?P<name>[A-Za-z_][\w.-]*+)["']?[ \t]*(?:=|:(?=[ \t"']))[ \t]*+"""
+    r"""(?<![\w.-])(?P<name>[A-Za-z_][\w.-]*+)["']?[ \t]*(?:=>?|:(?=[ \t"']))[ \t]*+"""
     r"""(?:"(?P<double>(?:\\.|[^"\\])*+)"|'(?P<single>[^']*+)'|`(?P<tick>[^`]*+)`"""
     r"""|(?P<bare>(?![\[{]\s*["{\n])(?:[^\s]|[ \t]++(?![#\n]))++))""",
     re.DOTALL,
@@ -24,7 +24,15 @@ _LIKE_A_PASSWORD = re.compile(
     r"(?=.*\d)(?=.*[A-Za-z])(?:[^\s/.]{12,}|(?=.*[!@#%^&*]|.*[a-z][A-Z]|[A-Z][a-z])[^\s/.]{8,})"
 )
 _NAMES_A_THING = re.compile(
-    r"(?i)(region|zone|model|version|name|bucket|host|tag|image|charset|collation|database|db|user|env|queue)$"
+    r"(?i)(region|zone|name|tag|charset|collation|database|db|user|env|queue|prefix)$"
+)
+_RANDOM_BUT_PUBLIC = re.compile(
+    r"(?i)^(next_|expo_)?public_|(^|_)(model|version|bucket|host|image|sha|commit)$"
+)
+# Even in a file that the model may not read, these say nothing, and turn up everywhere.
+_COMMONPLACE = re.compile(
+    r"(?i)\d{1,5}|true|false|dev(elopment)?|prod(uction)?|staging|test|debug|info|warn(ing)?|error"
+    r"|(\w+://)?(localhost|127\.0\.0\.1|0\.0\.0\.0)(:\d+)?/?"
 )
 _SETTING = re.compile(r"(?:export )?([\w.-]+)\s*[=:]\s*[\"']?(?=\S)")
 _KEY_BODY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----(.*?)(?:-----END|\Z)", re.DOTALL)
@@ -46,7 +54,8 @@ def assignments(text: str) -> Iterator[tuple[str, str]]:
 def placeholders(text: str) -> set[str]:
     """The values of a sample such as `.env.example`, and the passwords within them."""
     pairs = list(assignments(text))
-    return {value for _, value in pairs} | {secret.text for pair in pairs for secret in in_variable(*pair)}
+    values = {value for _, value in pairs} | {secret.text for pair in pairs for secret in in_variable(*pair)}
+    return {value for value in values if not looks_real(value)}  # as after `cp .env .env.example`
 
 
 def in_key_file(path: str, text: str) -> Iterator[Secret]:
@@ -59,11 +68,15 @@ def in_credentials(path: str, text: str) -> Iterator[Secret]:
     file, text = os.path.basename(path), _PUBLIC_BLOCK.sub("", text)
     yield from in_key_file(path, text)
     yield from _named_values(file, text)
+    harmless: set[str] = set()
     for name, value in assignments(text):
+        if _RANDOM_BUT_PUBLIC.search(name):
+            harmless.update(random_words(value))
+            continue
         yield from (Secret(name, word) for word in random_words(value))
         if _LIKE_A_PASSWORD.fullmatch(value) and not _NAMES_A_THING.search(name):
             yield Secret(name, value, doubtful=True)
-    yield from (Secret(file, word) for word in random_words(text))
+    yield from (Secret(file, word) for word in random_words(text) if word not in harmless)
     if re.fullmatch(r"[^\s=]+=*", text.strip()) and not text.lstrip().startswith(("#", "{", "[")):
         yield from named(file, text)  # the whole file is one password
 
@@ -86,7 +99,7 @@ def in_private_file(path: str, text: str) -> Iterator[Secret]:
         setting = _SETTING.match(line)
         name, before = (setting[1], setting[0]) if setting else (os.path.basename(path), "")
         value = line.removeprefix(before).rstrip("\"'") if setting else line
-        if value:
+        if value and not _COMMONPLACE.fullmatch(value):
             yield Secret(name, value, before if len(value) < _SHORTEST_LINE else "", doubtful=True)
 
 

@@ -28,7 +28,7 @@ class MaskedFile:
         for rest in re.findall(f"{re.escape(MASK_START)}.{{0,70}}?(?:\\]|$)", text, re.MULTILINE):
             if rest not in self._original:
                 raise ToolError(
-                    f"{rest} is a mask, and stands for no secret of this file.",
+                    f"{rest} is a mask, and stands for no secret that this file may be given.",
                     "Copy a mask whole, from the file as it is now. Code should read a secret from its "
                     "variable or its file; only a file such as .env can be given one from elsewhere.",
                 )

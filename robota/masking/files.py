@@ -12,7 +12,7 @@ from ahocorasick_rs import AhoCorasick
 
 from robota.masking import contents, places
 from robota.masking.places import Reader
-from robota.masking.values import Secret
+from robota.masking.values import Secret, named
 from robota.settings.reading import read_start
 from robota.system.scanning import Entries, Picked, Scanner
 from robota.system.text import decode
@@ -56,6 +56,7 @@ class SecretFiles:
         self._private_sizes: dict[str, int] = {}
         self._private_bytes = 0
         self._first_size = cache(_size)
+        self._words: dict[str, set[str]] = {}  # by file, the values that count only beside their names
         self._placeholders: set[str] = set()
         self.revealed: dict[str, str] = {}  # the text of each file that `secrets.reveal` lists
 
@@ -88,11 +89,20 @@ class SecretFiles:
             if not (read or is_revealed or is_sample) or (text := self._new_text(path)) is None:
                 continue
             if read:
-                yield from (it for it in read(path, text) if it.text not in self._placeholders)
+                yield from self._secrets_in(path, text, read)
             elif is_revealed:
                 self.revealed[path] = text
             else:
                 self._placeholders |= contents.placeholders(text)
+
+    def _secrets_in(self, path: str, text: str, read: Reader) -> list[Secret]:
+        found = list(read(path, text))
+        words = {secret.text for secret in found if secret.before}
+        # A plain word stays a secret when its variable is given a harmless name.
+        if gone := self._words.setdefault(path, set()) - words:
+            found += [it for pair in contents.assignments(text) if pair[1] in gone for it in named(*pair)]
+        self._words[path] |= words
+        return [secret for secret in found if secret.text not in self._placeholders]
 
     def is_for_secrets(self, path: str) -> bool:
         return places.reader_for(path) in (contents.in_credentials, contents.in_key_file)

@@ -64,7 +64,7 @@ def is_bulk(name: str) -> bool:
 
 def reader_for(path: str) -> Reader | None:
     name = os.path.basename(path)
-    if is_sample(path) or _CODE.fullmatch(name) or name.endswith(".md"):
+    if is_sample(path) or name.endswith(".md"):
         return None
     if _DOTENV.fullmatch(name) or _CREDENTIALS.fullmatch(name):
         return contents.in_credentials

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from robota.masking.values import is_made_up, is_random
+from robota.masking.values import is_made_up, is_random, looks_real
 from robota.system.secret_names import looks_secret
 
 
@@ -39,7 +39,9 @@ _TOKENS = (  # a name, how such a token may begin, and what follows
 )
 _BY_START = {start: (name, rest) for name, starts, rest in _TOKENS for start in starts}
 _KEY_STARTS = ("PRIVATE KEY-----", "PRIVATE KEY BLOCK-----")
-_VARIABLE_ENDS = ("KEY=", "TOKEN=", "SECRET=", "PASSWORD=", "PASS=")
+_VARIABLE_ENDS = tuple(
+    word + sign for word in ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASS") for sign in ("=", ' = "', " = '")
+)
 _PART_OF_A_NAME = r"(?s)[^\\]?\w|\w[.-]"  # before a token. `\n` in a string is not that
 _LONGEST_TOKEN = 8_000
 _VALUE = r"""["']?([\w+/.-]{16,}+=*+)(?![(\[])"""
@@ -86,14 +88,14 @@ def _key_lines(text: str, position: int) -> Iterator[Span]:
 
 
 def _password(text: str, position: int) -> Iterator[Span]:
-    match = re.compile(r"[\w.%+-]{0,100}+:([\w.%+!*~=-]{8,200}+)@").match(text, position)
-    if match and is_random(re.sub(r"%..", "", match[1])) and not is_made_up(match[1]):
+    match = re.compile(r"[\w.%+@-]{0,100}+:([\w.%+!*~=#^&-]{8,200}+)@").match(text, position)
+    if match and looks_real(re.sub(r"%..", "", match[1])):
         yield Span(*match.span(1), "password")
 
 
 def _variable(text: str, position: int) -> Iterator[Span]:
-    """As `env` or a `.env` from elsewhere prints it."""
-    name = re.search(r"(?<![\w=.+/])[A-Z][A-Z0-9_]*(?==$)", text[max(0, position - 80) : position])
+    """As `env` prints it, or as a constant in code."""
+    name = re.search(r"(?<![\w=.+/])[A-Z][A-Z0-9_]*(?= ?=.{,2}$)", text[max(0, position - 80) : position])
     value = name and re.compile(_VALUE, re.ASCII).match(text, position, position + _LONGEST_TOKEN)
     if (
         name

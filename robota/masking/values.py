@@ -1,9 +1,10 @@
 """Which values are secrets, and in which spellings to look for them."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote
 
 from robota.system.secret_names import looks_secret
@@ -13,7 +14,9 @@ _LONGEST_WORD = 12
 _LONGEST_PHRASE = 19
 _WORD = re.compile(r"[A-Za-z0-9+_-]{12,}")
 _CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])")
-_IN_ORDER = re.compile(r"(?i)(.)\1{5}|0?1234567|abcdefg|a1b2c3d4")
+_MADE_UP = re.compile(
+    r"(?i)(.)\1{5}|1234567|abcdefg|a1b2c3d4|example|sample|placeholder|change.?(me|this)|replace|dummy|fake|your"
+)
 _WORDY = re.compile(r"[A-Za-z][A-Za-z _.-]*|\d{1,8}")
 _PLACEHOLDER = re.compile(
     r"(?i)^\W?(none|null|nil|todo|tbd|(change|replace).?(me|this|it)|[x*.]+)\W?$"
@@ -21,13 +24,20 @@ _PLACEHOLDER = re.compile(
 )
 _AMOUNT = re.compile(r"\d+[a-z]{0,7}|.{,5}")  # as for TOKEN_EXPIRY and JWT_ALGORITHM
 _PLACE = re.compile(r"(~|\.{0,2})/[\w./-]*|\w[\w+.-]*://\S*")  # a path or an address
+# People put @ and / into a URL's login unescaped, so the password goes on until what follows can be a host.
+_HOST = r"""@(?=[\w.${}\[\]:,()%-]*+(?:[/?\s"'`;]|$))"""
 _PASSWORD = re.compile(
-    r"://[^\s/:@]*:(?P<login>[^\s/]+)@"
-    r"|[?&;](?i:password|pwd|accountkey|(?:access_|private_)?token|api_?key)=(?P<field>[^\s&;\"']+)"
+    rf"://[^\s/:@]*:(?!\d+[/?])(?P<login>(?:(?!://)\S){{1,300}}?){_HOST}"
+    rf"|://[^\s/:@]+@[^\s/:@]+:(?P<mail>[^\s/]{{1,300}}?){_HOST}"
+    r"|^\w+:(?P<go>\S+)@(?:tcp|unix)\("
+    r"|[?&; ](?i:password|pwd|accountkey|(?:access_|private_)?token|api_?key)=(?P<field>[^\s&;\"']+)"
     r"|\b(?:Bearer|Basic) (?P<header>[\w.~+/=-]{8,})"
 )
 # A value too ordinary to hide everywhere is hidden where files and programs print it beside its name.
-_BESIDE_ITS_NAME = ("{}=", '{}="', "{}='", '"{}": "', '"{}":"', "'{}': '", "{}: '")
+_BESIDE_ITS_NAME = (
+    *(f"{{}}{sign}{quote}" for sign in ("=", " = ", ": ") for quote in ("", '"', "'")),
+    *('"{}": "', '"{}":"', "'{}': '"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +62,7 @@ def is_random(word: str) -> bool:
 
 def is_made_up(word: str) -> bool:
     """As people write a sample: `xxxxxxxx`, `1234567890`."""
-    return bool(_IN_ORDER.search(word)) or "example" in word.lower()
+    return bool(_MADE_UP.search(word))
 
 
 def random_words(text: str) -> Iterator[str]:
@@ -62,12 +72,20 @@ def random_words(text: str) -> Iterator[str]:
 def in_variable(name: str, value: str) -> Iterator[Secret]:
     """What is secret by its name, and any password inside it."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", name).upper()
-    if _is_secret_name(words) and looks_secret("SECRET", value):
+    passwords = list(passwords_in(name, value))
+    is_address = bool(passwords) and words.endswith(("DSN", "STRING"))  # the rest says where to connect
+    if _is_secret_name(words) and looks_secret("SECRET", value) and not is_address:
         if _PLACE.fullmatch(value):
-            yield from (Secret(name, word) for word in random_words(value) if "://" in value)
+            yield from (Secret(name, word) for word in random_words(value) if not os.path.exists(value))
         elif _is_secret_name(words.rpartition("_")[2]) or not _AMOUNT.fullmatch(value):
             yield from named(name, value)
-    yield from passwords_in(name, value)
+    yield from passwords
+
+
+def looks_real(value: str) -> bool:
+    """Whether it is more likely someone's password than a placeholder."""
+    is_mixed = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+    return (is_mixed or any(random_words(value))) and not is_made_up(value)
 
 
 def named(name: str, value: str) -> Iterator[Secret]:
@@ -96,10 +114,13 @@ def passwords_in(name: str, text: str) -> Iterator[Secret]:
         elif not _PLACEHOLDER.search(password):
             before, _, after = match[0].rpartition(password)
             yield Secret(name, password, before, after, doubtful=True)
+            yield from (replace(it, name=name) for it in named("password", password))  # of a parsed URL
 
 
 def _is_secret_name(name: str) -> bool:
-    return looks_secret(name, "a value") or name.rpartition("_")[2] in ("PW", "SALT", "PEPPER", "PIN")
+    last = name.rpartition("_")[2]
+    is_about_one = name.endswith(("_PREFIX", "_HEADER", "SORT_KEY", "PARTITION_KEY"))
+    return last in ("PW", "SALT", "PEPPER", "PIN") or (looks_secret(name, "a value") and not is_about_one)
 
 
 def _is_ordinary(value: str) -> bool:

@@ -135,6 +135,9 @@ class State:
         """For secrets that were stored before they were known. True if the next request held one."""
         before = (self.conversation.messages, self.prefix)
         self.conversation.messages = [_masked(message, mask) for message in before[0]]
+        for message in before[0]:  # so that a secret which an edit took out can still be put elsewhere
+            if isinstance(message, ToolResult) and message.masked_diff:
+                mask(message.diff)
         self.request = list(map(mask, self.request))
         if self.prefix:
             prefix = replace(self.prefix.prefix, system=mask(self.prefix.prefix.system))

@@ -100,6 +100,20 @@ async def test_a_key_in_the_source_can_be_moved_to_a_file_for_secrets(play, api,
     assert (project / "app.py").read_text() == "TOKEN = env['TOKEN']\n"
 
 
+async def test_a_key_that_an_edit_took_out_can_be_put_back_after_a_resume(play, api, project, env):
+    token = "ghp_" + dummy(3, 36)
+    write(project / "app.py", f"TOKEN = '{token}'\n")
+    await play(
+        calls("Read", filePath="app.py"),
+        lambda _: calls("Edit", filePath="app.py", oldString=f"'{mask(api)}'", newString="env['TOKEN']"),
+    )
+
+    move = calls("Edit", filePath=".env", oldString="PORT", newString=f"TOKEN={mask(api)}\nPORT")
+    await play(move, resume=newest_session(project).id)
+
+    assert env.read_text() == f"TOKEN={token}\n{ENV}"
+
+
 def test_a_mask_means_the_same_after_a_resume(robota, api, project, env):
     write(project / "api/.env", f"PAY_KEY={OTHER}\n")
     api.script(READ, says("Read."))

@@ -23,6 +23,7 @@ def read(path, **more):
 async def test_the_model_sees_names_and_settings_but_no_secret(play, project, api):
     settings = "PORT=3000\nNODE_ENV=production\nAPI_URL=https://api.example.com/v2\nKEY_PATH=./certs/a.pem\n"
     settings += "AWS_REGION=ap-southeast-2\nTOKEN_EXPIRY=3600\nJWT_ALGORITHM=HS256\nAUTH_ON=true\n"
+    settings += f"SORT_KEY=created_at\nGIT_SHA={dummy(8, 40, '0123456789abcdef')}\nUI=http://a:80/@b/c@d\n"
     settings += f'JWT_KEY="-----BEGIN PUBLIC KEY-----\n{dummy(9, 64)}\n-----END PUBLIC KEY-----"\n'
     write(
         project / ".env", f"{settings}PAY_API_KEY={KEY}\nDATABASE_URL=postgres://app:s3cr3t-pw@db:5432/shop\n"
@@ -49,6 +50,8 @@ async def test_the_model_sees_names_and_settings_but_no_secret(play, project, ap
         (".env", 'JSON=\'{{"token": "{}"}}\''),
         (".env", 'LONG_KEY="first-line-of-the-key\n{}"'),
         (".env", 'BROKEN="unclosed\nTOKEN={}'),
+        (".env", "MAIL=smtp://me@example.com:{}@smtp.example.com:587"),
+        (".env.local.php", "<?php return ['DB_PASSWORD' => '{}'];"),
         (".npmrc", "//registry.example.com/:_authToken={}"),
         ("config/master.key", "{}"),
         ("config/secrets.yml", "production:\n  secret_key_base: {}"),
@@ -68,6 +71,35 @@ async def test_a_value_is_known_from_its_file_and_masked_anywhere(play, project,
     run = await play(read("app.log"))
 
     assert MASK.sub("M", run.results[0].text) == "1│connecting with M."
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "A=smtp://me@example.com:{}@smtp.example.com:587",
+        "A=postgres://app:{}@db/app?from=me@example.com",
+        'PG_DSN="host=db password={} dbname=app"',
+        "GO_DSN=app:{}@tcp(db:3306)/app",
+    ],
+)
+@pytest.mark.parametrize("password", ["Mail3rPw!x", "Pg@local#2024", "p@ss#W0rd/77", "sunflower"])
+async def test_only_the_password_of_an_address_is_masked(play, project, line, password):
+    password = password.replace("/", "") if "smtp" in line else password
+    write(project / ".env", line.format(password))
+
+    run = await play(read(".env"))
+
+    assert MASK.sub("{}", run.results[0].text) == f"1│{line}"
+
+
+async def test_a_copy_as_the_example_or_a_new_name_reveals_nothing(play, project, api):
+    for name in (".env", ".env.example"):
+        write(project / name, "DB_PASSWORD=Winter2024!\n")
+    write(project / ".env.local", "SMTP_PASSWORD=butterfly\n")
+
+    await play("cat .env; sed 's/=/: /' .env.local", "sed -i s/PASSWORD/LOGIN/ .env.local; cat .env.local")
+
+    assert not leaked(sent(api), "Winter2024!", "butterfly")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -248,6 +280,10 @@ def test_a_malformed_pattern_is_a_usage_error(robota, project, api):
 @pytest.mark.parametrize("around", ["{}", 'key = "{}";', "Bearer {}\n", '"a\\n{}"', "é={}&b"])
 def test_a_token_is_known_by_its_shape(token, around):
     assert MASK.sub("M", Masker().mask(around.format(token))) == around.format("M")
+
+
+def test_a_constant_with_a_random_value_is_masked():
+    assert MASK.sub("M", Masker().mask(f"const API_KEY = '{KEY}';")) == "const API_KEY = 'M';"
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from robota.permissions.placement import PLAIN, Placement
 from robota.settings.hooks import Hook
 from robota.system.paths import real, user_dir
 
-_MEND = 'Give it what it needs in the settings under sandbox, or add "outsideSandbox": true to its handler.'
+_MEND = 'Add "outsideSandbox": true to its handler. If it only needs to read, sandbox.read is enough.'
 _WORD = re.compile(r"""(>?)\s*((?:"[^"]*"|'[^']*'|[^\s"';&|<>()])+)""")
 
 
@@ -57,6 +57,9 @@ class HookSandbox:
                 await command.leave()
         report = await command.report(f"{ended.stdout}\n{ended.stderr}", failed=ended.code != 0)
         self._tell(hook, ended, report.blocked)
+        if report.blocked and ended.code == 0 and (hook.event == "PreToolUse" or hook.blocks_on_failure):
+            # A guard that cannot read its list finds nothing to object to.
+            return replace(ended, code=None, failure=f"was kept from {report.blocked[0].subject}")
         return ended
 
     def _command(self, hook: Hook, call: ToolCall, transcript: Path) -> SandboxedCommand:

@@ -74,6 +74,16 @@ async def test_a_hook_that_is_stopped_says_once_how_to_mend_that(play, home, com
     assert [named in notice for notice in run.notices if "outsideSandbox" in notice] == [True]
 
 
+async def test_a_guard_that_is_kept_from_its_list_does_not_let_the_call_pass(play, project, home):
+    write(home / "blocked.txt", "touch")
+    write(home / ".claude/hooks/guard.sh", "if grep -qf ~/blocked.txt; then exit 2; fi")
+    configure(home, "PreToolUse", "sh ~/.claude/hooks/guard.sh")
+
+    run = await play("touch made")
+
+    assert not (project / "made").exists() and len(run.denials) == 1
+
+
 def test_only_a_notification_stays_outside_by_itself(project, home):
     hooks = {event: [{"hooks": [{"command": "true"}]}] for event in EVENTS}
     write(home / ".robota/settings.json", json.dumps({"hooks": hooks}))
