@@ -46,6 +46,8 @@ def _loses(verb: str, arguments: Sequence[Word]) -> str:
     revisions = [word.text for word in arguments if not word.text.startswith("-")]
     if verb == "reset" and _has(arguments, "--hard --keep --merge") and revisions not in ([], ["HEAD"]):
         return "it can drop commits from the branch"
+    if verb == "stash" and _has(arguments, "drop"):
+        return "it can destroy work of yours, unlike `git stash pop`"
     if verb in ("prune", "update-ref") or _has(arguments, _LOSE_WORK.get(verb, "")):
         return "it can destroy work of yours"
     return ""

@@ -104,7 +104,9 @@ class Assessment:
         for other in companions.beside(path):
             old = self._deltas[other].old if other in self._deltas else self.changes.entry(other)
             if old and old.size:
-                content = content_id(self.changes.source(old)) if old.kept else companions.UNKNOWN
+                # Stored, since a change to the log alone is folded into the database later.
+                source = self.changes.source(old) if old.kept else None
+                content = companions.UNKNOWN if source is None else self.contents.put(source, is_final=True)
                 found[os.path.basename(other)] = content
         return found
 

@@ -18,7 +18,7 @@ _COPIERS = {"cp", "rsync", "tar", "unzip", "cat", "head", "tail"}
 _REMOVE_NOTHING = _COPIERS | {"cd", "mkdir", "ls", "echo", "touch", "chmod", "wc", "curl", "wget", "true"}
 _PACKERS = {"zip", "7z", "gzip", "gunzip", "zcat", "bzip2", "xz", "zstd", "gpg", "base64"}
 _CARRY_CONTENT = _COPIERS | _PACKERS | {"mv", "ln", "install", "sort", "jq", "sqlite3"}
-_CHANGE_OPERANDS = {"rm", "mv", "touch", "chmod", "tee", "truncate"}
+_CHANGE_OPERANDS = {"rm", "mv", "touch", "chmod", "tee", "truncate", "sqlite3"}
 _MOST_MATCHES = 100  # of one glob
 
 

@@ -12,7 +12,7 @@ from typing import Literal
 from robota.execution.changes.contents import EMPTY, Contents, State, content_id, content_in_place
 from robota.execution.changes.limits import MAX_DATA_BYTES
 from robota.system.atomic import Content
-from robota.undo import companions
+from robota.undo import companions, databases
 from robota.undo.checkpoint import Checkpoint, may_hold
 from robota.undo.describing import Describer
 from robota.undo.git_planning import GitPlan
@@ -39,6 +39,7 @@ class Step:
 class Skipped:
     path: Path
     reason: str
+    passing: bool = False  # the cause can go away, so the turn is offered again
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +119,8 @@ def plan(
 
     `held` has the files that go back only if they are picked, each with the reason.
     """
+    with suppress(LeftAloneError):  # the steps say why
+        checkpoints = databases.bridged(checkpoints, contents, look)
     histories = by_path(checkpoints)
     steps, skipped = _each_alone(histories, contents, describer)
     steps, skipped = _together(steps, skipped, checkpoints)
@@ -173,9 +176,14 @@ def _together(
         for step in steps
         if staying.get(step.group, step.path) != step.path
     }
-    causes = _misfits(steps, checkpoints) | causes | companions.holders(step.group for step in steps)
+    held = companions.holders(step.group for step in steps)
+    causes = _misfits(steps, checkpoints) | causes | held
     named = {item.path for item in skipped}
-    left = [Skipped(it.path, causes[it.group]) for it in steps if it.group in causes and it.path not in named]
+    left = [
+        Skipped(it.path, causes[it.group], it.group in held)
+        for it in steps
+        if it.group in causes and it.path not in named
+    ]
     return [step for step in steps if step.group not in causes], [*skipped, *left]
 
 

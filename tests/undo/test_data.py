@@ -120,6 +120,47 @@ def test_where_one_part_of_a_database_stays_all_of_it_does(session, project, tmp
     assert picture(project) == before
 
 
+def close_cleanly(project):
+    """As any reader does, which folds the log into the database."""
+    with closing(sqlite3.connect(project / "app.db")) as connection:
+        connection.execute("select count(*) from t")
+
+
+@pytest.mark.parametrize("commands", [1, 2])
+def test_a_change_to_the_log_alone_goes_back_after_it_was_folded_in(session, project, tmp_path, commands):
+    session.shell(sql(FILL + "insert into t values (1);"))
+    close_cleanly(project)
+    for statement in ("delete from t;", "insert into t values (1);")[:commands]:
+        session.run(sql(statement))
+        close_cleanly(project)
+    assert session.undo() == {}
+    assert rows(project, tmp_path) == 2
+    close_cleanly(project)
+    assert session.undo(redo=True) == {}
+    assert rows(project, tmp_path) == commands - 1
+
+
+def test_a_database_that_was_written_since_goes_back_only_if_it_is_picked(session, project, tmp_path):
+    session.shell(sql(FILL + "insert into t values (1);"))
+    session.run(sql("delete from t;"))
+    session.shell(sql("insert into t values (1);"))
+    close_cleanly(project)
+    preview = session.preview()
+    assert not preview.files.steps
+    session.carry_out(preview.only([step.path for step in preview.files.doubtful]))
+    assert rows(project, tmp_path) == 2
+
+
+def test_a_turn_stays_next_until_its_open_database_has_gone_back(session, project, tmp_path):
+    session.shell(sql(FILL + "insert into t values (1);"))
+    with closing(sqlite3.connect(project / "app.db")) as server:
+        server.execute("select count(*) from t").fetchall()
+        session.run(sql("delete from t;") + "; touch made")
+        assert session.undo() and not (project / "made").exists()
+    assert session.undo() == {}
+    assert rows(project, tmp_path) == 2
+
+
 @pytest.mark.parametrize("opened", ["before", "after"])
 def test_a_file_that_a_program_holds_open_is_left_and_named(session, project, opened):
     session.run("echo x >> data/deep/rows.csv")

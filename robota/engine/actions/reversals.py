@@ -49,6 +49,7 @@ class Reversal:
             raise UsageError(f"The preview does not offer {min(unknown)}.")
         files = self.files.only(picked)
         whole = {step.path for step in files.steps} >= picked | {step.path for step in self.files.steps}
+        whole &= not any(item.passing for item in self.files.skipped)
         return replace(self, files=files, last=whole and bool(picked or self.last))
 
     def stepping_past(self) -> "Reversal":
@@ -213,9 +214,8 @@ class Reversals:
                 f"{len(gaps) - _MOST_GAPS} more things are not covered. The session's log has them."
             ]
         # Where every file is left alone, the cause may pass, so it stays to be tried again.
-        return replace(
-            reversal, files=files, not_covered=tuple(gaps), last=bool(files.steps or not files.skipped)
-        )
+        last = bool(files.steps or not files.skipped) and not any(it.passing for it in files.skipped)
+        return replace(reversal, files=files, not_covered=tuple(gaps), last=last)
 
     def _checkpoints(self, batches: Sequence[Batch]) -> list[Checkpoint]:
         return [it for batch in batches for it in self._recorder.here(batch.place, batch.entry.checkpoints)]

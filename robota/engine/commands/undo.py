@@ -86,6 +86,9 @@ async def _reverse(cmd: Invocation, reversal: reversals.Reversal) -> None:
         return
     cmd.runs.require_idle()
     outcome, name = await cmd.reversals.carry_out(chosen), reversal.name
+    if chosen.steps_past:
+        cmd.out.say("Stepped past it. Nothing changed.")
+        return
     cmd.out.warn(f"Left alone: {line}" for line in outcome.left_alone[:_LISTED_FILES])
     has_changed = outcome.changed or outcome.moved_git
     ending = "done" if not outcome.left_alone else "partly done" if has_changed else "not done"

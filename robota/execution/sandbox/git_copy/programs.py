@@ -14,7 +14,7 @@ from robota.execution.changes import writers
 from robota.execution.changes.contents import content_id
 from robota.execution.sandbox.git_copy.folder import Content, Folder
 from robota.execution.sandbox.git_copy.plumbing import GitDirectory
-from robota.system.paths import shorten
+from robota.system.paths import data_dir, shorten
 
 
 class ProgramGuard:
@@ -68,10 +68,12 @@ class ProgramGuard:
         path = shorten(self._files.path / name)
         told = f"{path} changed during a sandboxed command, and git would run it outside."
         if new:
-            self._files.write(aside := f"{name}.untrusted-{os.urandom(3).hex()}", new)
-            told += f" That version was renamed to {os.path.basename(aside)}."
+            # Not beside the hook, where the next `git add -A` would commit it.
+            (folder := data_dir() / "displaced" / f"hook-{os.urandom(4).hex()}").mkdir(0o700, parents=True)
+            Folder(folder).write(os.path.basename(name), new)
+            told += f" That version is now in {shorten(folder)}, and in any commit that has it."
         if not old:
             self._files.remove(name)
             return told
         self._files.write(name, old._replace(written=None))
-        return f"{told} The earlier one is back."
+        return f"{told} The earlier one is back. Only Edit or Write can change it."
