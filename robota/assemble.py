@@ -58,6 +58,7 @@ def assemble(
     closing.callback(sandbox.close)
     closing.push_async_callback(servers.close)
     secrets = Secrets(events.notice)
+    closing.callback(secrets.close)
     events.mask = secrets.masker.mask
     policy = Policy(settings, toolbox.kinds, services.sandbox, secrets)
     log = open_first(header, fork, storage or Storage(), events.notice, closing)

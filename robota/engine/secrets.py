@@ -36,11 +36,17 @@ class Secrets:
         """`denied` are the patterns of the rules that deny Read."""
         if self._basis and self._basis[0] is settings and self._basis[1] == denied:
             return
-        self._files = SecretFiles(_whereabouts(settings, denied), self._began, self.say_once)
+        files = SecretFiles(_whereabouts(settings, denied), self._began, self.say_once)
+        self.close()
+        self._files: SecretFiles = files
         self._basis, self._search_at = (settings, denied), 0
         self._revealed_names, self._revealed, self._revealed_files = settings.values.secrets.reveal, set(), {}
         self.masker.reveal(())
         self._learn(_of_settings(settings))
+
+    def close(self) -> None:
+        if self._basis:
+            self._files.close()
 
     def expect(self, access: Access | None = None) -> None:
         """Text is about to come from there. With None, from anywhere."""

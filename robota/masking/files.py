@@ -11,6 +11,7 @@ from pathlib import Path
 from ahocorasick_rs import AhoCorasick
 
 from robota.masking import contents, places
+from robota.masking.folders import FolderSearch
 from robota.masking.places import Reader
 from robota.masking.values import Secret, named
 from robota.settings.reading import read_start
@@ -46,7 +47,9 @@ class SecretFiles:
     def __init__(self, where: Whereabouts, began: int, warn: Callable[[str], None]) -> None:
         """A file that was changed after `began` may be the agent's copy of a private one."""
         self._where, self._began, self._warn = where, began, warn
-        self._scanner = Scanner(self._pick)
+        self._starts = [*where.own, str(Path.home() / ".ssh"), *where.workspace, *where.elsewhere]
+        self._searches = [FolderSearch(start, self._pick, self._matters) for start in self._starts]
+        self._own = tuple(f"{place}/" for place in where.own)
         self._at_home = places.at_home()
         self._watched: dict[str, None] = {}  # those that are looked at between searches too
         self._folder_sizes: dict[str, int] = {}
@@ -61,15 +64,17 @@ class SecretFiles:
         self.revealed: dict[str, str] = {}  # the text of each file that `secrets.reveal` lists
 
     def search(self) -> Iterator[Secret]:
-        """The secrets of the files that are new or have changed. An unchanged folder costs one `stat`."""
-        where = self._where
-        starts = [*where.own, str(Path.home() / ".ssh"), *where.workspace, *where.elsewhere]
-        found = list(filter(os.path.isfile, (*self._at_home, *starts)))
-        found += [path for start in starts for path in self._scanner.scan([start])]
+        """The secrets of the files that are new or have changed."""
+        found = list(filter(os.path.isfile, (*self._at_home, *self._starts)))
+        found += [path for search in self._searches for path in search.find()]
         # Samples come first, since they say which values of the others are placeholders.
         found.sort(key=lambda path: (not places.is_sample(path), self._first_size(path)))
         self._watched |= dict.fromkeys(filter(places.reader_for, found))
         return self._news(dict.fromkeys([*found, *self._watched]))
+
+    def close(self) -> None:
+        for search in self._searches:
+            search.close()
 
     def check(self) -> Iterator[Secret]:
         """As `search`, but only of files such as `.env` that are known by now."""
@@ -161,15 +166,7 @@ class SecretFiles:
         return None if "\0" in text else text
 
     def _pick(self, folder: str, entries: Entries) -> Picked:
-        is_own = self._is_own(folder)
-        files = [
-            entry.path
-            for entry in entries
-            if is_own
-            or (places.MAY_MATTER.fullmatch(entry.name) and _matters(entry.path))
-            or (self._where.has_patterns and self._is_listed(entry.path))
-            if not entry.is_dir()
-        ]
+        files = [entry.path for entry in entries if self._matters(entry.path) and not entry.is_dir()]
         self._entries += len(entries) - self._folder_sizes.get(folder, 0)
         if self._entries > MAX_ENTRIES and folder not in self._folder_sizes:
             self._entries -= len(entries)
@@ -177,6 +174,13 @@ class SecretFiles:
             return Picked(files, [])
         self._folder_sizes[folder] = len(entries)
         return Picked(files, _folders(entries))
+
+    def _matters(self, path: str) -> bool:
+        if places.MAY_MATTER.fullmatch(path, path.rfind("/") + 1) and (
+            places.reader_for(path) or places.is_sample(path)
+        ):
+            return True
+        return self._is_own(path) or (self._where.has_patterns and self._is_listed(path))
 
     def _pick_ordinary(self, folder: str, entries: Entries) -> Picked:
         files = (entry.path for entry in entries if entry.is_file(follow_symlinks=False))
@@ -190,7 +194,7 @@ class SecretFiles:
         return is_private or where.is_revealed(path)
 
     def _is_own(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{place}/") for place in self._where.own)
+        return f"{path}/".startswith(self._own)
 
 
 def _size(path: str) -> int:
@@ -198,10 +202,6 @@ def _size(path: str) -> int:
         return os.path.getsize(path)
     except OSError:
         return 0
-
-
-def _matters(path: str) -> bool:
-    return bool(places.reader_for(path)) or places.is_sample(path)
 
 
 def _folders(entries: Entries) -> list[str]:

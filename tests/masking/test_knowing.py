@@ -205,7 +205,10 @@ async def test_too_much_private_text_is_reported(play, project):
     assert sum("1 MB" in notice for notice in run.notices) == 1
 
 
-async def test_files_that_appear_or_change_are_noticed_and_nothing_is_forgotten(play, project, api):
+@pytest.mark.parametrize("folders", [0, 150])
+async def test_files_that_appear_or_change_are_noticed_and_nothing_is_forgotten(play, project, api, folders):
+    for number in range(folders):
+        (project / str(number)).mkdir()
     old, new, made = dummy(3), dummy(4), dummy(5)
     write(project / ".env", f"A={old}\n")
 
@@ -214,7 +217,7 @@ async def test_files_that_appear_or_change_are_noticed_and_nothing_is_forgotten(
         write(project / "log", f"{old} {new}")
         return read("log")
 
-    await play(the_user_saves, hidden(f"mkdir -p a/b; echo B={made} > a/b/.env; echo {made}"))
+    await play(the_user_saves, "true", "mkdir -p a/b", hidden(f"echo B={made} > a/b/.env; echo {made}"))
 
     assert not leaked(sent(api), old, new, made)
 

@@ -26,7 +26,6 @@ from robota.execution.changes.copies import (
     Entry,
     NotCoveredError,
 )
-from robota.execution.changes.journal import Journal
 from robota.execution.changes.limits import (
     LARGE_FILE_BYTES,
     MAX_DATA_BYTES,
@@ -39,6 +38,7 @@ from robota.execution.changes.limits import (
 )
 from robota.execution.changes.repositories import Repositories, parent_of
 from robota.execution.scope import Scope, Scopes
+from robota.system.journal import Journal
 
 # The kernel's journal misses a few kinds of write, so a scan checks it whenever that takes no more than this
 # share of the time since the last one.
