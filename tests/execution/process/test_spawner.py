@@ -1,6 +1,7 @@
 """What every user of the spawner can rely on."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -102,13 +103,14 @@ async def test_a_program_that_loses_its_supervisor_has_no_exit_code(tmp_path):
 
 
 async def test_no_descriptor_is_leaked_however_a_program_ends(tmp_path):
-    await capture(sh("true", tmp_path), nullcontext())  # starts the launcher, which stays
+    await Process(sh("true", tmp_path), print).ended  # starts the launcher, which stays
+    gc.collect()  # or an earlier test's garbage could make up for a leak
     before = len(os.listdir("/dev/fd"))
     await capture(sh("true", tmp_path, input=b"x" * 200_000), nullcontext())
     await capture(sh("true", tmp_path / "gone"), nullcontext())
     await capture(sh("yes", tmp_path), nullcontext(), lambda chunk: False)
     await Process(sh("cat", tmp_path, input=None), print).stop()
-    assert len(os.listdir("/dev/fd")) == before
+    await until(lambda: len(os.listdir("/dev/fd")) <= before)  # a channel closes after its program's exit
 
 
 async def test_descriptors_stay_open_until_the_launcher_has_received_them(tmp_path, monkeypatch):
