@@ -14,6 +14,7 @@ from robota.masking.files import SecretFiles, Whereabouts
 from robota.masking.masker import Masker
 from robota.masking.values import Secret, in_variable, named, passwords_in, random_words
 from robota.permissions.path_patterns import PathPattern, check_path_pattern, ends, fold
+from robota.settings.given import given_path
 from robota.settings.mcp import token_directory
 from robota.settings.resolved import Settings
 
@@ -99,7 +100,7 @@ def _whereabouts(settings: Settings, denied: Sequence[PathPattern]) -> Whereabou
         if os.path.isfile(base) or not any(f"{base}/".startswith(f"{folder}/") for folder in workspace)
         if pattern.matches(fold(base), os.path.isdir(base))
     ]
-    given = [settings.flags.settings] if os.path.isabs(settings.flags.settings or "") else []
+    given = [path.absolute()] if (path := given_path(settings.flags.settings)) else []
     return Whereabouts(
         workspace,
         elsewhere,

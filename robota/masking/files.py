@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -15,14 +14,13 @@ from robota.masking.folders import FolderSearch
 from robota.masking.places import Reader
 from robota.masking.values import Secret, named
 from robota.settings.reading import read_start
-from robota.system.scanning import Entries, Picked, Scanner
+from robota.system.scanning import Entries, Picked, Scanner, is_settled
 from robota.system.text import decode
 
 MAX_FILE_BYTES = 1_000_000
 MAX_PRIVATE_BYTES = 1_000_000  # of all files that count line by line, the smallest first
 MAX_ENTRIES = 300_000
 _MAX_COMPARED_BYTES = 100_000_000
-_SETTLED_NS = 100_000_000  # a file that changed more recently may change again within one clock tick
 _TOO_MUCH = (
     f"The files that Read rules deny, or secrets.files lists, hold over {MAX_PRIVATE_BYTES // 10**6} MB. "
     "If a program prints one of the largest, that is not masked."
@@ -149,7 +147,7 @@ class SecretFiles:
         version = (status.st_ino, status.st_ctime_ns, status.st_size)
         if self._versions.get(path) == version or not stat.S_ISREG(status.st_mode):
             return None
-        self._versions[path] = version if time.time_ns() - status.st_ctime_ns > _SETTLED_NS else ()
+        self._versions[path] = version if is_settled(status.st_ctime_ns) else ()
         return status.st_size
 
     def _new_text(self, path: str) -> str | None:

@@ -198,7 +198,7 @@ class Gate:
         return [Path(base) for base in named if not self._files.inside(base)]
 
     def read_denials(self, mode: Mode) -> list[PathPattern]:
-        return [pattern for rule, pattern in self._ruleset(mode).read_restrictions if rule.kind == "deny"]
+        return self._ruleset(mode).read_denials
 
     def restricts_reading(self, mode: Mode) -> bool:
         return bool(self._ruleset(mode).read_restrictions)

@@ -198,7 +198,7 @@ class Files:
         return any(pattern.matches(path) for path in tracked for _, pattern in rules.read_restrictions)
 
     def denied(self, rules: RuleSet) -> list[Path]:
-        patterns = [pattern for rule, pattern in rules.read_restrictions if rule.kind == "deny"]
+        patterns = rules.read_denials
         found: set[str] = set()
         depths: dict[str, int] = {}
         for pattern in patterns:

@@ -35,6 +35,7 @@ class RuleSet:
             else:
                 self._others.append(rule)
         self.read_restrictions = [pair for pair in self.path_restrictions if pair[0].governs is ReadPath]
+        self.read_denials = [pattern for rule, pattern in self.read_restrictions if rule.kind == "deny"]
         self.readonly = next((rule for rule in self._for_shell if rule.pattern == READONLY), None)
 
     @cached_property

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-_SETTLED_NS = 100_000_000  # a directory that changed more recently may change again within one clock tick
+_SETTLED_NS = 100_000_000  # what changed more recently may change again within one clock tick
 
 Entries = list[os.DirEntry[str]]
 
@@ -26,6 +26,11 @@ def one_look() -> Iterator[None]:
 
 def look_again() -> None:
     _times.get({}).clear()
+
+
+def is_settled(changed: int) -> bool:
+    """Whether a further change is sure to get a later time than this one, in nanoseconds."""
+    return time.time_ns() - changed > _SETTLED_NS
 
 
 class Picked(NamedTuple):
@@ -59,8 +64,8 @@ class Scanner:
             yield from picked.found
 
     def _list(self, folder: str, changed: int) -> Picked:
-        is_settled = time.time_ns() - changed > _SETTLED_NS
+        remembered = changed if is_settled(changed) else -1
         with os.scandir(folder) as entries:
             picked = self._pick(folder, list(entries))
-        self._remembered[folder] = (changed if is_settled else -1, picked)
+        self._remembered[folder] = (remembered, picked)
         return picked
